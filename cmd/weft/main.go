@@ -1,0 +1,81 @@
+// Weft is a fabric manager for InfiniBand.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// Exit statuses, besides 0.
+const (
+	exitFault  = 1
+	exitFailed = 2
+)
+
+// errFault ends a command that did its job, and has reported a fault in the fabric.
+var errFault = errors.New("found a fault")
+
+// commands is the command line. Each command's Run method takes an *env.
+type commands struct {
+	JSON bool `help:"Print JSON instead of text."`
+
+	Version versionCommand `cmd:"" help:"Print the release."`
+}
+
+// env is what a command has of the outside world.
+type env struct {
+	ctx            context.Context // ends on SIGINT or SIGTERM
+	stdout, stderr io.Writer
+	json           bool
+}
+
+// print writes a result as a line of JSON, or else as its text.
+func (e *env) print(result fmt.Stringer) error {
+	if e.json {
+		return json.NewEncoder(e.stdout).Encode(result)
+	}
+	_, err := fmt.Fprintln(e.stdout, result)
+	return err
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	var line commands
+	helped := false
+	parser := kong.Must(&line, kong.Name("weft"), kong.Description("Weft is a fabric manager for InfiniBand."),
+		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	switch {
+	case helped:
+		return 0
+	case err != nil:
+		err = fmt.Errorf("%w (see weft --help)", err)
+	default:
+		err = command.Run(&env{ctx: ctx, stdout: stdout, stderr: stderr, json: line.JSON})
+	}
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errFault):
+		return exitFault
+	}
+	fmt.Fprintln(stderr, "weft:", err)
+	return exitFailed
+}

@@ -1,0 +1,106 @@
+package events
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+var healthKinds = []Body{&Trap{}, &HoldPlaced{}, &HoldLifted{}, &ProblemRaised{}, &ProblemCleared{}}
+
+// Trap is a notice from a device. Its port is empty if no known port has the issuer's LID.
+type Trap struct {
+	OnPort
+	IssuerLID mad.LID         `json:"issuer_lid"`
+	Generic   bool            `json:"generic"`
+	Type      mad.NoticeType  `json:"type"`
+	Producer  uint32          `json:"producer"`
+	Number    mad.TrapNumber  `json:"number"`
+	Details   mad.TrapDetails `json:"details"`
+
+	// Suppressed counts the traps like this one, since the last that was recorded, that came too fast to record.
+	Suppressed int `json:"suppressed,omitzero"`
+}
+
+func (*Trap) Kind() Kind { return "trap" }
+func (e *Trap) String() string {
+	issuer := e.Port.String()
+	if e.Port.GUID == 0 {
+		issuer = fmt.Sprintf("LID %d", e.IssuerLID)
+	} else if e.Port.Num == 0 {
+		issuer = e.Port.Node.String()
+	}
+	text := fmt.Sprintf("vendor trap %d from %s", e.Number, issuer)
+	if e.Generic {
+		text = fmt.Sprintf("trap %d from %s%s", e.Number, issuer, because(e.Number.Meaning()))
+	}
+	if e.Suppressed > 0 {
+		text += fmt.Sprintf(" (and %d more like it)", e.Suppressed)
+	}
+	return text
+}
+
+// HoldAction is what a hold does to its port.
+type HoldAction string
+
+// The holds.
+const (
+	Drain   HoldAction = "drain"   // the link stays up, and routes avoid it; on port 0, all of a switch's links
+	Disable HoldAction = "disable" // the port is switched off
+)
+
+// Hold keeps a link or a switch out of use. A port has at most one of each action.
+type Hold struct {
+	OnPort
+	Action    HoldAction `json:"action"`
+	Reason    string     `json:"reason"`
+	Automatic bool       `json:"automatic"` // the manager's decision, not an operator's
+	Until     time.Time  `json:"until,omitzero"`
+}
+
+// Target names what is held.
+func (h Hold) Target() string {
+	if h.Port.Num == 0 {
+		return h.Port.Node.String()
+	}
+	return h.Port.String()
+}
+
+// HoldPlaced takes a link or a switch out of use.
+type HoldPlaced struct{ Hold }
+
+func (*HoldPlaced) Kind() Kind { return "hold.placed" }
+func (e *HoldPlaced) String() string {
+	done := map[HoldAction]string{Drain: "drained", Disable: "disabled"}
+	return fmt.Sprintf("%s is %s%s", e.Target(), done[e.Action], because(e.Reason))
+}
+
+// HoldLifted returns a link or a switch to use.
+type HoldLifted struct{ Hold }
+
+func (*HoldLifted) Kind() Kind { return "hold.lifted" }
+func (e *HoldLifted) String() string {
+	undone := map[HoldAction]string{Drain: "undrained", Disable: "enabled"}
+	return fmt.Sprintf("%s is %s%s", e.Target(), undone[e.Action], because(e.Reason))
+}
+
+// Problem is a lasting condition that an operator should see. A port has at
+// most one of each cause; problems of the whole fabric have an empty port.
+type Problem struct {
+	OnPort
+	Cause string `json:"cause"` // one word, such as silent or duplicate
+	Text  string `json:"text"`
+}
+
+// ProblemRaised says that a problem began.
+type ProblemRaised struct{ Problem }
+
+func (*ProblemRaised) Kind() Kind       { return "problem.raised" }
+func (e *ProblemRaised) String() string { return e.Text }
+
+// ProblemCleared says that a problem ended.
+type ProblemCleared struct{ Problem }
+
+func (*ProblemCleared) Kind() Kind       { return "problem.cleared" }
+func (e *ProblemCleared) String() string { return "no longer so: " + e.Text }

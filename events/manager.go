@@ -1,0 +1,62 @@
+package events
+
+import (
+	"fmt"
+
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+var managerKinds = []Body{&ManagerStarted{}, &ManagerStopped{}, &SubnetClaimed{}, &SubnetUp{}}
+
+// ManagerStarted opens an epoch.
+type ManagerStarted struct {
+	Release string   `json:"release"`
+	Device  string   `json:"device"`
+	Parent  Position `json:"parent"` // the last event that the manager knew of
+}
+
+func (*ManagerStarted) Kind() Kind { return "manager.started" }
+func (e *ManagerStarted) String() string {
+	return fmt.Sprintf("Weft %s started on %s", e.Release, e.Device)
+}
+
+// ManagerStopped closes an epoch. An epoch without one ended in a crash.
+type ManagerStopped struct {
+	Error string `json:"error,omitzero"`
+}
+
+func (*ManagerStopped) Kind() Kind       { return "manager.stopped" }
+func (e *ManagerStopped) String() string { return "Weft stopped" + because(e.Error) }
+
+// SubnetClaimed says that the manager found no reason to hold back, and is master.
+type SubnetClaimed struct {
+	OnPort
+	PortGUID mad.GUID `json:"port_guid"`
+	Prefix   mad.GUID `json:"prefix"`
+	Priority uint8    `json:"priority"`
+}
+
+func (*SubnetClaimed) Kind() Kind { return "subnet.claimed" }
+func (e *SubnetClaimed) String() string {
+	return fmt.Sprintf("Weft on %v is master of subnet %v", e.Port, e.Prefix)
+}
+
+// SubnetUp says that the manager's first sweep is complete: all that could be is routed and Active.
+type SubnetUp struct {
+	Switches int     `json:"switches"`
+	Adapters int     `json:"adapters"`
+	Links    int     `json:"links"`
+	Inactive int     `json:"inactive"` // links that could not be made Active
+	SMPs     uint64  `json:"smps"`
+	Seconds  float64 `json:"seconds"`
+}
+
+func (*SubnetUp) Kind() Kind { return "subnet.up" }
+func (e *SubnetUp) String() string {
+	text := fmt.Sprintf("SUBNET UP: %s, %s and %s in %.3f s", count(e.Switches, "switch", "switches"),
+		count(e.Adapters, "adapter", "adapters"), count(e.Links, "link", "links"), e.Seconds)
+	if e.Inactive > 0 {
+		text += fmt.Sprintf(", leaving %s inactive", count(e.Inactive, "link", "links"))
+	}
+	return text
+}

@@ -1,0 +1,86 @@
+package fabric
+
+import (
+	"iter"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// NodeID is a dense index for a node, from 1 up. It follows the order of
+// discovery and is reused after a loss, so it must never show in a result.
+type NodeID uint32
+
+// End is a port of a node. The zero End is no port.
+type End struct {
+	Node NodeID
+	Port uint8
+}
+
+// Valid reports whether e is a port at all.
+func (e End) Valid() bool { return e.Node != 0 }
+
+// Node is an adapter, a switch or a router. It is read-only outside this package.
+type Node struct {
+	ID   NodeID
+	GUID mad.GUID
+	Name string
+	events.Hardware
+
+	// Ports is indexed by port number. Only a switch uses index 0.
+	Ports []Port
+
+	// LFT is what a switch is known to hold.
+	LFT Table
+
+	owner, portsOwner, tableOwner generation
+}
+
+// Port is one port of a node.
+type Port struct {
+	Peer          End
+	events.Signal      // of the link; on a switch's port 0, of the way in
+	Active        bool // this end; see Fabric.Active
+	drained       bool
+
+	// End ports only.
+	LMC          mad.LMC
+	LID          mad.LID // zero while the port has no lease or is out of the fabric
+	Capabilities mad.Capabilities
+	GUID         mad.GUID
+	PKeys        []mad.PKey
+}
+
+// IsSwitch reports whether n forwards packets.
+func (n *Node) IsSwitch() bool { return n.Type == mad.Switch }
+
+// End addresses one of n's ports.
+func (n *Node) End(port uint8) End { return End{n.ID, port} }
+
+// Ref names the node for an event or a message.
+func (n *Node) Ref() events.Node { return events.Node{GUID: n.GUID, Name: n.Name} }
+
+// PortRef names one of n's ports for an event or a message.
+func (n *Node) PortRef(port uint8) events.Port { return events.Port{Node: n.Ref(), Num: port} }
+
+// Links yields the ports that have a peer.
+func (n *Node) Links() iter.Seq2[uint8, *Port] {
+	return n.ports(func(_ int, p *Port) bool { return p.Peer.Valid() })
+}
+
+// EndPorts yields the ports that take LIDs: a switch's port 0, or the linked ports of any other node.
+func (n *Node) EndPorts() iter.Seq2[uint8, *Port] { return n.ports(n.isEndPort) }
+
+func (n *Node) isEndPort(num int, p *Port) bool {
+	return p.GUID != 0 && (num == 0 || !n.IsSwitch() && p.Peer.Valid())
+}
+
+func (n *Node) ports(keep func(int, *Port) bool) iter.Seq2[uint8, *Port] {
+	return func(yield func(uint8, *Port) bool) {
+		for num := range n.Ports {
+			if p := &n.Ports[num]; keep(num, p) && !yield(uint8(num), p) {
+				return
+			}
+		}
+	}
+}
