@@ -1,0 +1,334 @@
+// Package dispatch sends SMPs at a pace that the fabric can take, retries them,
+// and calls each one's callback exactly once. It lives on a loop.
+package dispatch
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/transport"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// Options are the dispatcher's bounds. Zero selects the default.
+type Options struct {
+	Window     int           // the most first tries under way; 32
+	PerDevice  int           // the most requests under way to one device; 2
+	MaxWaiting int           // the most requests waiting their turn; about a million
+	FirstWait  time.Duration // try n waits n times this, give or take a fifth; 35 ms
+	Allowance  time.Duration // for all tries of one request; 750 ms
+	SweepLimit time.Duration // the time that a sweep may lose to requests that fail; 30 s
+}
+
+func (o Options) withDefaults() Options {
+	return Options{
+		Window:     min(cmp.Or(o.Window, 32), maxSlots),
+		PerDevice:  cmp.Or(o.PerDevice, 2),
+		MaxWaiting: cmp.Or(o.MaxWaiting, 1<<20),
+		FirstWait:  cmp.Or(o.FirstWait, 35*time.Millisecond),
+		Allowance:  cmp.Or(o.Allowance, 750*time.Millisecond),
+		SweepLimit: cmp.Or(o.SweepLimit, 30*time.Second),
+	}
+}
+
+// Stats counts the dispatcher's work.
+type Stats struct {
+	Sent     uint64 `json:"sent"` // retries included
+	Sets     uint64 `json:"sets"`
+	Retries  uint64 `json:"retries"`
+	Timeouts uint64 `json:"timeouts"`
+	Strays   uint64 `json:"strays"`  // replies that were late or did not match
+	Dropped  uint64 `json:"dropped"` // for want of room, here or in the port
+	InFlight int    `json:"in_flight"`
+	Waiting  int    `json:"waiting"`
+	Window   int    `json:"window"`
+}
+
+// Dispatcher sends requests through one port.
+type Dispatcher struct {
+	loop    *loop.Loop
+	port    transport.Port
+	options Options
+	stats   Stats
+	window  window
+
+	queues [priorities]queue
+	slots  [maxSlots]slot
+	free   []int
+	high   int // slots from here on have never been used
+
+	alarm   *loop.Timer
+	alarmAt time.Time
+
+	lost      time.Duration // by this sweep
+	lostUntil time.Time
+
+	wire [mad.Size]byte
+}
+
+// New returns a dispatcher. The port's receiver must pass it SMP replies through Receive.
+func New(l *loop.Loop, port transport.Port, o Options) *Dispatcher {
+	o = o.withDefaults()
+	return &Dispatcher{loop: l, port: port, options: o, window: newWindow(o.Window)}
+}
+
+// Stats returns the counts so far.
+func (d *Dispatcher) Stats() Stats {
+	s := d.stats
+	s.InFlight, s.Window = d.high-len(d.free), int(d.window.size)
+	return s
+}
+
+// BeginSweep renews the time that may be lost to timeouts. As that time runs
+// out, each request's allowance shrinks to a single try.
+func (d *Dispatcher) BeginSweep() { d.lost = 0 }
+
+// Submit queues a request.
+func (d *Dispatcher) Submit(r *Request) {
+	if d.stats.Waiting >= d.options.MaxWaiting {
+		d.stats.Dropped++
+		d.failSoon(r, ErrQueueFull)
+		return
+	}
+	d.stats.Waiting++
+	r.state = waiting
+	d.queues[r.Priority].push(r)
+	d.pump()
+}
+
+// Cancel ends a request early, unless it has ended; it cannot be submitted again. A cancelled Set may have landed.
+func (d *Dispatcher) Cancel(r *Request) {
+	switch r.state {
+	case idle, cancelled:
+		return
+	case flying:
+		d.release(slices.IndexFunc(d.slots[:d.high], func(s slot) bool { return s.request == r }))
+	case admitted:
+		d.vacate(r.Device)
+		fallthrough
+	case waiting:
+		d.stats.Waiting--
+	}
+	r.state = cancelled
+	d.failSoon(r, ErrCancelled)
+	d.pump()
+}
+
+// Redirect sends again, with a fresh allowance, each request whose device has a new route.
+func (d *Dispatcher) Redirect() {
+	var room [mad.MaxHops]byte
+	for i := range d.high {
+		if s := &d.slots[i]; s.request != nil {
+			if path, _ := s.request.Device.path(&room); !bytes.Equal(path, s.path) {
+				d.launch(i)
+			}
+		}
+	}
+}
+
+func (d *Dispatcher) failSoon(r *Request, err error) { d.loop.Soon(func() { r.Done(nil, err) }) }
+
+// pump sends as many waiting requests as the bounds allow.
+func (d *Dispatcher) pump() {
+	for d.window.open() && (len(d.free) > 0 || d.high < maxSlots) {
+		r := d.nextRequest()
+		if r == nil {
+			return
+		}
+		i := d.high
+		if last := len(d.free) - 1; last >= 0 {
+			i, d.free = d.free[last], d.free[:last]
+		} else {
+			d.high++
+		}
+		d.stats.Waiting--
+		d.window.used++
+		r.state, d.slots[i].request, d.slots[i].inWindow = flying, r, true
+		d.launch(i)
+	}
+}
+
+// nextRequest finds the most urgent request whose device has room, parking those whose device has none.
+func (d *Dispatcher) nextRequest() *Request {
+	for p := range d.queues {
+		for r := d.queues[p].pop(); r != nil; r = d.queues[p].pop() {
+			switch {
+			case r.state == admitted:
+				return r
+			case r.Device.busy < d.options.PerDevice:
+				r.Device.busy++
+				return r
+			}
+			r.Device.parked[p].push(r)
+		}
+	}
+	return nil
+}
+
+// vacate hands a place at a device to the most urgent request parked there.
+func (d *Dispatcher) vacate(device *Device) {
+	for p := range device.parked {
+		if r := device.parked[p].pop(); r != nil {
+			r.state = admitted
+			d.queues[p].push(r)
+			return
+		}
+	}
+	device.busy--
+}
+
+// launch starts a slot's request on its first try.
+func (d *Dispatcher) launch(i int) {
+	s, now := &d.slots[i], d.loop.Now()
+	var err error
+	if s.path, err = s.request.Device.path(&s.room); err != nil {
+		d.failSoon(d.release(i), err)
+		return
+	}
+	left := 1 - float64(d.lost)/float64(d.options.SweepLimit)
+	allowance := max(time.Duration(left*float64(d.options.Allowance)), d.options.FirstWait)
+	s.serial, s.tries, s.started, s.giveUpAt = s.serial+1, 0, now, now.Add(allowance)
+	d.try(i, now)
+}
+
+// try sends a slot's request. Each try has its own transaction ID, so that the
+// kernel refuses none as a duplicate, and a late answer to any of them counts.
+func (d *Dispatcher) try(i int, now time.Time) {
+	s := &d.slots[i]
+	r := s.request
+	header := mad.NewHeader(mad.ClassSubnDirected, r.Method, r.Attribute, r.Modifier)
+	header.TID = uint64(transactionID(i, s.tries, s.serial))
+	clear(d.wire[:])
+	smp := mad.SMP(d.wire[:])
+	header.Encode(smp)
+	smp.SetPath(mad.Path(s.path))
+	smp.SetMKey(r.Device.MKey)
+	copy(smp.Data(), r.Data)
+
+	d.stats.Sent++
+	if r.Method == mad.Set {
+		d.stats.Sets++
+	}
+	packet := transport.Packet{Address: transport.Address{LID: mad.PermissiveLID}, MAD: smp, Timeout: s.giveUpAt.Sub(now)}
+	if d.port.Send(packet) != nil {
+		d.stats.Dropped++ // as good as lost on the wire
+	}
+
+	s.tries++
+	jitter := 0.8 + 0.4*d.loop.Rand().Float64()
+	s.retryAt = now.Add(time.Duration(jitter * float64(s.tries) * float64(d.options.FirstWait)))
+	if s.tries == maxTries || s.giveUpAt.Sub(s.retryAt) < d.options.FirstWait {
+		s.retryAt = s.giveUpAt
+	}
+	d.wakeBy(s.retryAt, now)
+}
+
+// wakeBy keeps one timer, for the earliest deadline.
+func (d *Dispatcher) wakeBy(deadline, now time.Time) {
+	if !d.alarm.Pending() || deadline.Before(d.alarmAt) {
+		d.alarm.Stop()
+		d.alarm, d.alarmAt = d.loop.After(deadline.Sub(now), d.expire), deadline
+	}
+}
+
+func (d *Dispatcher) expire() {
+	now := d.loop.Now()
+	for i := range d.high {
+		switch s := &d.slots[i]; {
+		case s.request == nil:
+		case s.retryAt.After(now):
+			d.wakeBy(s.retryAt, now)
+		default:
+			d.retry(i, now)
+		}
+	}
+	d.pump()
+}
+
+// retry follows a try that failed. The request gives up its place in the
+// window, so that silent devices hold up no others.
+func (d *Dispatcher) retry(i int, now time.Time) {
+	s := &d.slots[i]
+	d.leaveWindow(s)
+	if s.retryAt.Before(s.giveUpAt) && now.Before(s.giveUpAt) && s.tries < maxTries || s.tries == 1 && d.lost < d.options.SweepLimit {
+		// A pause of our own may have eaten the allowance: that is no proof of silence.
+		s.giveUpAt = later(s.giveUpAt, now.Add(d.options.FirstWait))
+		d.stats.Retries++
+		d.try(i, now)
+		return
+	}
+	d.stats.Timeouts++
+	d.lost, d.lostUntil = d.lost+now.Sub(later(s.started, d.lostUntil)), now
+	d.failSoon(d.release(i), ErrTimeout)
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func (d *Dispatcher) leaveWindow(s *slot) {
+	if s.inWindow {
+		s.inWindow = false
+		d.window.used--
+	}
+}
+
+func (d *Dispatcher) release(i int) *Request {
+	s := &d.slots[i]
+	r := s.request
+	d.leaveWindow(s)
+	s.request, r.state, d.free = nil, idle, append(d.free, i)
+	d.vacate(r.Device)
+	return r
+}
+
+// Receive takes a directed-route reply, or a request that came back undelivered.
+func (d *Dispatcher) Receive(header *mad.Header, packet transport.Packet) {
+	i, try := splitTransactionID(uint32(header.TID))
+	s := &d.slots[i]
+	switch {
+	case !s.expects(i, try, header, packet):
+		d.stats.Strays++
+	case packet.Undelivered:
+		if try == s.tries-1 {
+			d.retry(i, d.loop.Now())
+		}
+	case header.Status&mad.StatusBusy != 0: // the next try will ask again
+	default:
+		if try == 0 {
+			d.window.succeeded()
+		} else {
+			// The device is alive, so the earlier tries were lost.
+			d.window.lost(s.started, d.loop.Now())
+		}
+		r := d.release(i)
+		if header.Status != mad.StatusOK {
+			r.Done(nil, header.Status)
+		} else {
+			r.Done(mad.SMP(packet.MAD).Data(), nil)
+		}
+	}
+	d.pump()
+}
+
+// expects checks that a packet answers the request in the slot, and came from where that went.
+func (s *slot) expects(index int, try uint32, header *mad.Header, packet transport.Packet) bool {
+	r := s.request
+	if r == nil || try >= s.tries || uint32(header.TID) != transactionID(index, try, s.serial) || len(packet.MAD) < mad.Size {
+		return false
+	}
+	if packet.Undelivered {
+		return true
+	}
+	smp := mad.SMP(packet.MAD)
+	_, source := smp.DrLIDs()
+	return header.Class == mad.ClassSubnDirected && header.Method == mad.GetResp && header.Returning &&
+		header.Attribute == r.Attribute && (header.Modifier^r.Modifier)&^mad.ExtendedSpeedsModifier == 0 &&
+		source == mad.PermissiveLID && bytes.Equal(smp.InitialPath(), s.path)
+}

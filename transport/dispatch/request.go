@@ -1,0 +1,138 @@
+package dispatch
+
+import (
+	"errors"
+	"time"
+
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// Why a request can fail, besides a mad.Status from the device.
+var (
+	ErrTimeout   = errors.New("no answer")
+	ErrCancelled = errors.New("cancelled")
+	ErrQueueFull = errors.New("too many SMPs are waiting")
+	ErrTooFar    = errors.New("the directed route is longer than 63 hops")
+)
+
+// Device is a management agent, and the way to it. The zero Device is the local port.
+type Device struct {
+	// The device lies behind this port of Via. Since routes are linked, moving
+	// one moves all that lie beyond it; call Dispatcher.Redirect afterwards.
+	Via  *Device
+	Port uint8
+
+	MKey mad.Key
+
+	busy   int // requests admitted and not yet finished
+	parked [priorities]queue
+}
+
+// Path is the directed route to the device.
+func (d *Device) Path() (mad.Path, error) {
+	var room [mad.MaxHops]byte
+	path, err := d.path(&room)
+	return mad.Path(path), err
+}
+
+func (d *Device) path(room *[mad.MaxHops]byte) ([]byte, error) {
+	at := len(room)
+	for ; d.Via != nil; d = d.Via {
+		if at--; at < 0 {
+			return nil, ErrTooFar
+		}
+		room[at] = d.Port
+	}
+	return room[at:], nil
+}
+
+// Priority orders the requests that wait.
+type Priority uint8
+
+// The priorities, first to last.
+const (
+	Repair Priority = iota
+	Bulk
+	Background
+	priorities
+)
+
+// Request is one directed-route SMP. It may be submitted again once Done has been called.
+type Request struct {
+	Device    *Device
+	Method    mad.Method
+	Attribute mad.Attribute
+	Modifier  uint32
+	Data      []byte // of a Set; read again for each try
+	Priority  Priority
+
+	// Done runs exactly once, on the loop, and never from within Submit or
+	// Cancel. The data is valid only during the call.
+	Done func(data []byte, err error)
+
+	state state
+	next  *Request
+}
+
+type state uint8
+
+const (
+	idle     state = iota
+	waiting        // in a queue, with no claim on the device
+	admitted       // in a queue, counted against the device
+	flying
+	cancelled // still linked into a queue, which will skip it
+)
+
+// queue is a FIFO linked through its requests.
+type queue struct{ head, tail *Request }
+
+func (q *queue) push(r *Request) {
+	if q.head == nil {
+		q.head = r
+	} else {
+		q.tail.next = r
+	}
+	q.tail = r
+}
+
+// pop returns the oldest request that still stands, or nil.
+func (q *queue) pop() *Request {
+	for r := q.head; r != nil; r = q.head {
+		if q.head, r.next = r.next, nil; r.state != cancelled {
+			return r
+		}
+	}
+	q.tail = nil
+	return nil
+}
+
+// slot is the context of a request that has been sent.
+type slot struct {
+	request  *Request
+	serial   uint32 // tells this use of the slot from earlier ones
+	tries    uint32
+	inWindow bool
+	started  time.Time
+	retryAt  time.Time
+	giveUpAt time.Time
+	path     []byte // within room
+	room     [mad.MaxHops]byte
+}
+
+// A transaction ID holds the slot, the try and the slot's serial number.
+// Only 32 bits are ours: the kernel takes the rest.
+const (
+	slotBits = 10
+	tryBits  = 4
+	maxSlots = 1 << slotBits
+	maxTries = 1 << tryBits
+)
+
+func transactionID(index int, try, serial uint32) uint32 {
+	return (serial<<tryBits|try)<<slotBits | uint32(index)
+}
+
+func splitTransactionID(id uint32) (index int, try uint32) {
+	return int(id % maxSlots), id >> slotBits % maxTries
+}
