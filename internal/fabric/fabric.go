@@ -166,10 +166,13 @@ func (f *Fabric) Links() iter.Seq2[End, End] {
 	}
 }
 
-// leads picks one end of a link, the same whatever the IDs are.
-func (f *Fabric) leads(a, b End) bool {
-	return cmp.Or(cmp.Compare(f.Node(a.Node).GUID, f.Node(b.Node).GUID), cmp.Compare(a.Port, b.Port)) < 0
+// compare orders ends the same whatever the IDs are.
+func (f *Fabric) compare(a, b End) int {
+	return cmp.Or(cmp.Compare(f.Node(a.Node).GUID, f.Node(b.Node).GUID), cmp.Compare(a.Port, b.Port))
 }
+
+// leads picks one end of a link.
+func (f *Fabric) leads(a, b End) bool { return f.compare(a, b) < 0 }
 
 // Lease returns the LIDs that belong to a port GUID.
 func (f *Fabric) Lease(port mad.GUID) (Lease, bool) {
