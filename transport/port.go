@@ -77,3 +77,9 @@ type GRH struct {
 	FlowLabel    uint32
 	GID          mad.GID
 }
+
+// Home is what the subnet manager has told a port. All is zero until one has.
+type Home struct {
+	LID, SMLID mad.LID
+	SMSL       mad.SL
+}
