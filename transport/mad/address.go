@@ -82,6 +82,9 @@ func (g GID) Prefix() GUID { return GUID(binary.BigEndian.Uint64(g[:])) }
 // GUID is the lower half.
 func (g GID) GUID() GUID { return GUID(binary.BigEndian.Uint64(g[8:])) }
 
+// IsMulticast reports whether g names a group.
+func (g GID) IsMulticast() bool { return g[0] == 0xff }
+
 func (g GID) String() string { return netip.AddrFrom16(g).String() }
 
 // MarshalText writes the IPv6 form.
@@ -126,3 +129,12 @@ func (Key) Format(f fmt.State, _ rune) { _, _ = f.Write([]byte(redacted)) }
 
 // MarshalText hides the key from JSON and loggers.
 func (Key) MarshalText() ([]byte, error) { return []byte(redacted), nil }
+
+// ServiceKey is the secret that guards a ServiceRecord. No format prints its value.
+type ServiceKey [16]byte
+
+// Format hides the key from every verb of package fmt.
+func (ServiceKey) Format(f fmt.State, verb rune) { Key(0).Format(f, verb) }
+
+// MarshalText hides the key from JSON and loggers.
+func (ServiceKey) MarshalText() ([]byte, error) { return Key(0).MarshalText() }

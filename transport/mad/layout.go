@@ -1,11 +1,24 @@
 package mad
 
+import "encoding/binary"
+
 // A cursor walks an attribute's fields in wire order, reading or writing each,
 // so that a layout is written down once and serves both directions.
 type cursor struct {
 	wire    []byte
 	bit     uint
 	writing bool
+	spans   *[]span // if set, collects where each component lies
+}
+
+// A span is the bits of one component: one step of a layout. Reserved bits
+// take a place in a component mask too, but their span is empty.
+type span struct{ first, width uint }
+
+func (c *cursor) component(width uint) {
+	if c.spans != nil {
+		*c.spans = append(*c.spans, span{c.bit, width})
+	}
 }
 
 func reader(b []byte) *cursor { return &cursor{wire: b} }
@@ -17,6 +30,7 @@ type unsigned interface {
 
 // field moves a big-endian number of the given width in bits.
 func field[T unsigned](c *cursor, v *T, width uint) {
+	c.component(width)
 	if c.writing {
 		c.put(uint64(*v), width)
 	} else {
@@ -34,17 +48,42 @@ func (c *cursor) flag(v *bool) {
 	*v = bit == 1
 }
 
-// octets moves an array.
-func (c *cursor) octets(v []byte) {
+// each moves an array in which every element is a component.
+func each[T unsigned](c *cursor, v []T, width uint) {
 	for i := range v {
-		field(c, &v[i], 8)
+		field(c, &v[i], width)
 	}
+}
+
+// octets moves an array of bytes that starts on a byte and is one component.
+func (c *cursor) octets(v []byte) {
+	c.component(uint(len(v)) * 8)
+	rest := c.wire[min(c.bit/8, uint(len(c.wire))):]
+	if c.writing {
+		copy(rest, v)
+	} else {
+		clear(v[copy(v, rest):])
+	}
+	c.bit += uint(len(v)) * 8
 }
 
 // reserved passes over bits that are sent as zero and ignored on receipt.
 func (c *cursor) reserved(width uint) {
-	var zero uint64
-	field(c, &zero, width)
+	if c.component(0); c.writing {
+		c.put(0, width)
+	} else {
+		c.bit += width
+	}
+}
+
+// word steps over a field that lies within the next eight bytes, if it does.
+func (c *cursor) word(width uint) (word []byte, shift uint) {
+	index, end := c.bit/8, c.bit%8+width
+	if end > 64 || index+8 > uint(len(c.wire)) {
+		return nil, 0
+	}
+	c.bit += width
+	return c.wire[index:], 64 - end
 }
 
 // next steps over as much of a field as lies in the current byte.
@@ -56,6 +95,9 @@ func (c *cursor) next(width uint) (index, shift, taken uint) {
 }
 
 func (c *cursor) get(width uint) (v uint64) {
+	if word, shift := c.word(width); word != nil {
+		return binary.BigEndian.Uint64(word) >> shift & (1<<width - 1)
+	}
 	for width > 0 {
 		i, shift, n := c.next(width)
 		v, width = v<<n, width-n
@@ -67,6 +109,11 @@ func (c *cursor) get(width uint) (v uint64) {
 }
 
 func (c *cursor) put(v uint64, width uint) {
+	if word, shift := c.word(width); word != nil {
+		mask := uint64(1<<width-1) << shift
+		binary.BigEndian.PutUint64(word, binary.BigEndian.Uint64(word)&^mask|v<<shift&mask)
+		return
+	}
 	for width > 0 {
 		i, shift, n := c.next(width)
 		width -= n

@@ -1,5 +1,5 @@
 // Package mad encodes and decodes management datagrams. It does no I/O and,
-// but for text, allocates nothing.
+// but for text and SA records, allocates nothing.
 //
 // Names follow the InfiniBand Architecture specification. Decoding never
 // panics: bytes missing from a short attribute read as zero.
@@ -98,6 +98,14 @@ func (s Status) Error() string {
 		StatusBadMethod:    " (unsupported method)",
 		StatusBadAttribute: " (unsupported attribute)",
 		StatusBadValue:     " (invalid value)",
+
+		StatusNoResources:            " (no resources)",
+		StatusRequestInvalid:         " (invalid request)",
+		StatusNoRecords:              " (no records)",
+		StatusTooManyRecords:         " (too many records)",
+		StatusInvalidGID:             " (invalid GID)",
+		StatusInsufficientComponents: " (insufficient components)",
+		StatusDenied:                 " (denied)",
 	}
 	return fmt.Sprintf("status 0x%04x%s", uint16(s), meaning[s])
 }

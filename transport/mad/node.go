@@ -135,11 +135,7 @@ func (p *PKeyBlock) Decode(b []byte) { p.layout(reader(b)) }
 // Encode writes the attribute to b.
 func (p *PKeyBlock) Encode(b []byte) { p.layout(writer(b)) }
 
-func (p *PKeyBlock) layout(c *cursor) {
-	for i := range p {
-		field(c, &p[i], 16)
-	}
-}
+func (p *PKeyBlock) layout(c *cursor) { each(c, p[:], 16) }
 
 // LEDInfo lights a device's identification LED.
 type LEDInfo struct{ On bool }
