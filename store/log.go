@@ -1,0 +1,281 @@
+// Package store keeps the event log: a folder of bbolt files that hold
+// checksummed frames of events, and snapshots of the fabric that they fold to.
+//
+// The fabric never waits for the disk. Events queue on the loop and are
+// committed in groups off it. While the disk fails they are kept and tried
+// again; if the queue overflows they are dropped, and the log goes on from a
+// snapshot that records the gap.
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/loop"
+)
+
+// The defaults of Options.
+const (
+	DefaultMaxAge   = 365 * 24 * time.Hour
+	DefaultMaxBytes = 2 << 30
+)
+
+const (
+	// A lone event is committed promptly, so that subscribers hear of a trap.
+	// A burst is committed in few groups, so that the manager keeps its core.
+	promptDelay = 2 * time.Millisecond
+	burstDelay  = 50 * time.Millisecond
+	burstWeight = 64
+
+	retryDelay = time.Second
+	stallLimit = 10 * time.Second // a commit that takes longer raises the alarm
+	maxQueued  = 1 << 19          // by weight: above the bring-up of the largest subnet
+)
+
+// Options adjusts a log. The zero value gives the defaults.
+type Options struct {
+	// Alarm is called on the loop when the disk fails or the queue overflows, and with nil when all is well again.
+	Alarm func(error)
+
+	// History is deleted once it is older than MaxAge, or the log is larger than MaxBytes.
+	MaxAge   time.Duration
+	MaxBytes int64
+}
+
+// Log is the writing end of a history. Its methods are for the loop, unless they say otherwise.
+type Log struct {
+	history *History
+	loop    *loop.Loop
+	options Options
+	lock    *os.File
+	fabric  *fabric.Fabric
+
+	appended atomic.Uint64 // the last sequence number given to Append
+	queue    []events.Event
+	queued   int    // the queue's weight
+	lost     string // why events are being dropped, until a snapshot ends the gap
+	waiters  []func(error)
+
+	timer   *loop.Timer
+	delay   time.Duration
+	writing *group // nil while the disk is idle
+	failure error  // of the last commit
+	alarmed bool
+
+	upkeep upkeep
+}
+
+// group is one commit.
+type group struct {
+	batch   []events.Event
+	last    uint64
+	weight  int
+	waiters []func(error)
+
+	// If lost is set, the snapshot ends a gap. Otherwise it is saved once the batch is durable.
+	snapshot *fabric.Fabric
+	lost     string
+}
+
+// Open locks a state folder, making it if need be, and folds its log. It may be called off the loop, if that is not yet running.
+func Open(dir string, l *loop.Loop, o Options) (*Log, error) {
+	held, err := lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	o.MaxAge, o.MaxBytes = cmp.Or(o.MaxAge, DefaultMaxAge), cmp.Or(o.MaxBytes, DefaultMaxBytes)
+	log := &Log{loop: l, options: o, lock: held, delay: promptDelay}
+	if log.history, err = Read(dir); err == nil {
+		log.fabric, log.upkeep.backlog, err = log.history.fold(log.history.Head().Seq)
+	}
+	if err != nil {
+		return nil, errors.Join(err, held.Close())
+	}
+	// Always drawn, so that a seed gives the same run from any log.
+	if id := newID(l.Rand().Uint64()); log.fabric.Position.Log == "" {
+		log.fabric.Position.Log = id
+	}
+	log.appended.Store(log.fabric.Position.Seq)
+	drafts, _ := filepath.Glob(filepath.Join(log.history.dir, "*"+draftSuffix))
+	for _, draft := range drafts {
+		_ = os.Remove(draft)
+	}
+	return log, nil
+}
+
+func newID(random uint64) string { return fmt.Sprintf("%016x", random) }
+
+// Fabric is the fold of the log. The caller makes it the live model: it applies each event to it, then calls Append.
+func (l *Log) Fabric() *fabric.Fabric { return l.fabric }
+
+// History reads what is durable. It may be called off the loop.
+func (l *Log) History() *History { return l.history }
+
+// Appended is the sequence number of the last event, durable or not. It may be called off the loop.
+func (l *Log) Appended() uint64 { return l.appended.Load() }
+
+// Append queues an event that has just been applied to the fabric.
+func (l *Log) Append(e events.Event) {
+	l.appended.Store(e.Seq)
+	weight := l.upkeep.backlog.add(e)
+	if l.lost == "" {
+		l.queue, l.queued = append(l.queue, e), l.queued+weight
+		l.bound()
+	}
+	l.schedule()
+}
+
+// bound drops a queue that has grown too long.
+func (l *Log) bound() {
+	if l.queued <= maxQueued {
+		return
+	}
+	l.queue, l.queued, l.lost = nil, 0, "the disk could not keep up"
+	if l.failure != nil {
+		l.lost = l.failure.Error()
+	} else {
+		l.fail(errors.New(l.lost))
+	}
+}
+
+// Sync calls done on the loop once all that was appended so far is durable, or the disk has failed.
+func (l *Log) Sync(done func(error)) {
+	switch {
+	case l.failure != nil || !l.pending() && l.writing == nil:
+		err := l.explain(l.failure)
+		l.loop.Soon(func() { done(err) })
+	case !l.pending():
+		l.writing.waiters = append(l.writing.waiters, done)
+	default:
+		l.waiters = append(l.waiters, done)
+		l.loop.Soon(l.commit)
+	}
+}
+
+func (l *Log) pending() bool { return len(l.queue) > 0 || l.lost != "" }
+
+func (l *Log) schedule() {
+	if l.writing == nil && !l.timer.Pending() {
+		l.timer = l.loop.After(l.delay, l.commit)
+	}
+}
+
+func (l *Log) commit() {
+	if l.writing != nil || !l.pending() && l.upkeep.state != wanted {
+		return
+	}
+	g := l.gather()
+	l.timer.Stop()
+	l.timer = l.loop.After(stallLimit, func() { l.fail(fmt.Errorf("the disk has not answered for %v", stallLimit)) })
+	var err error
+	l.loop.Go(func() { err = l.history.write(g) }, func() { l.committed(g, err) })
+}
+
+// gather takes all that waits into the group that is being written.
+func (l *Log) gather() *group {
+	g := &group{batch: l.queue, last: l.Appended(), weight: l.queued, waiters: l.waiters, lost: l.lost}
+	if g.lost != "" || l.upkeep.begin() {
+		g.snapshot = l.fabric.Snapshot()
+	}
+	l.writing, l.queue, l.queued, l.waiters, l.lost = g, nil, 0, nil, ""
+	return g
+}
+
+func (h *History) write(g *group) error {
+	if g.lost != "" {
+		return h.resume(g.snapshot, g.lost)
+	}
+	err := h.commit(g.batch)
+	if g.snapshot != nil {
+		h.closeFile() // retention deletes whole files, up to a snapshot
+	}
+	return err
+}
+
+func (l *Log) committed(g *group, err error) {
+	l.timer.Stop()
+	l.delay = promptDelay
+	if g.weight >= burstWeight {
+		l.delay = burstDelay
+	}
+	if err != nil {
+		l.fail(err)
+		l.requeue(g)
+		l.delay = retryDelay
+	} else if l.lost == "" {
+		l.failure = nil
+		l.sound()
+	}
+	l.writing = nil
+	l.answer(&g.waiters, err)
+	l.tend(g, err)
+	if len(l.waiters) > 0 {
+		l.commit()
+	} else if l.pending() || l.delay == burstDelay {
+		// The timer also runs out a burst: if it finds nothing to do, the next event is a lone one.
+		l.schedule()
+		l.delay = promptDelay
+	}
+}
+
+// requeue puts a group that was not written back before what came since.
+func (l *Log) requeue(g *group) {
+	if l.lost = cmp.Or(g.lost, l.lost); l.lost != "" {
+		l.queue, l.queued = nil, 0
+		return
+	}
+	l.queue, l.queued = append(g.batch, l.queue...), g.weight+l.queued
+	l.bound()
+}
+
+// fail raises the alarm, and tells all who wait for the disk.
+func (l *Log) fail(cause error) {
+	l.failure = cause
+	l.sound()
+	l.answer(&l.waiters, cause)
+	if l.writing != nil {
+		l.answer(&l.writing.waiters, cause)
+	}
+}
+
+func (l *Log) answer(waiters *[]func(error), err error) {
+	for _, done := range *waiters {
+		l.loop.Soon(func() { done(l.explain(err)) })
+	}
+	*waiters = nil
+}
+
+func (l *Log) explain(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot write the log in %s: %w; free or mend that disk", l.history.dir, cause)
+}
+
+// sound calls the alarm if the log has begun or ceased to fail. The alarm may well append, so it runs on its own.
+func (l *Log) sound() {
+	err := cmp.Or(l.explain(l.failure), l.upkeep.failure)
+	if failing := err != nil; failing != l.alarmed && l.options.Alarm != nil {
+		l.alarmed = failing
+		l.loop.Soon(func() { l.options.Alarm(err) })
+	}
+}
+
+// Close commits what is left and unlocks the folder. Call it off the loop, once the loop is closed.
+func (l *Log) Close() error {
+	// A closed loop never learns how its last commit ended.
+	if g := l.writing; g != nil && l.history.Head().Seq < g.last {
+		l.requeue(g)
+	}
+	l.upkeep.state = resting
+	err := l.history.write(l.gather())
+	l.history.closeFile()
+	return errors.Join(l.explain(err), l.lock.Close())
+}

@@ -1,0 +1,141 @@
+package store
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/fabric"
+)
+
+// commit makes a batch durable. After a failure the same events may be tried again, and go to a new file.
+func (h *History) commit(batch []events.Event) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	head := h.Head().Seq
+	for i, e := range batch {
+		if want := head + 1 + uint64(i); e.Seq != want {
+			return fmt.Errorf("event %d came in place of event %d", e.Seq, want)
+		}
+	}
+	frames, err := encode(batch)
+	if err != nil {
+		return err
+	}
+	last := batch[len(batch)-1]
+	s := summary{Position: last.Position, Time: last.Time}
+	if h.open == nil {
+		f := fileIn(h.dir, head, eventsSuffix)
+		db, err := f.create(frames, s)
+		if err != nil {
+			return err
+		}
+		h.replaceOpen(db, f)
+	} else if err := put(h.open, frames, s); err != nil {
+		h.closeFile()
+		return err
+	}
+	h.advance(s)
+	return nil
+}
+
+// closeFile makes the next commit start a file.
+func (h *History) closeFile() { h.replaceOpen(nil, file{}) }
+
+func (h *History) replaceOpen(db *bolt.DB, f file) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.open != nil {
+		_ = h.open.Close() // all that counts in it is already synced
+	}
+	h.open, h.openFile = db, f
+}
+
+func (h *History) advance(head summary) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	close(h.advanced)
+	h.head, h.advanced = head, make(chan struct{})
+}
+
+// save writes a snapshot. Lost says why, if the events that lead to it were never written.
+func (h *History) save(f *fabric.Fabric, lost string) error {
+	bodies := f.Checkpoint()
+	batch := make([]events.Event, len(bodies))
+	for i, body := range bodies {
+		batch[i] = events.Event{Position: events.Position{Seq: uint64(i + 1)}, Time: f.Time, Body: body}
+	}
+	frames, err := encode(batch)
+	if err != nil {
+		return err
+	}
+	return fileIn(h.dir, f.Position.Seq, snapshotSuffix).write(frames, summary{Position: f.Position, Time: f.Time, Lost: lost})
+}
+
+// resume ends a gap: history goes on from a snapshot.
+func (h *History) resume(f *fabric.Fabric, lost string) error {
+	h.closeFile()
+	if err := h.save(f, lost); err != nil {
+		return err
+	}
+	h.advance(summary{Position: f.Position, Time: f.Time})
+	return nil
+}
+
+// prune deletes the history before the latest snapshot that is older than
+// oldest, and then before later ones until no more than maxBytes are left. The
+// last snapshot and what follows it always stay.
+func (h *History) prune(oldest time.Time, maxBytes int64) error {
+	files, err := list(h.dir)
+	if err != nil {
+		return err
+	}
+	var doomed []file
+	var first file
+	size := sizeOf(slices.Concat(files.events, files.snapshots))
+	for _, snapshot := range files.snapshots {
+		if size <= maxBytes {
+			s, err := h.summary(snapshot)
+			if err != nil || s.Time.After(oldest) {
+				break
+			}
+		}
+		before := files.cut(snapshot.seq)
+		doomed, first, size = append(doomed, before...), snapshot, size-sizeOf(before)
+	}
+	if len(doomed) == 0 {
+		return nil
+	}
+	if _, err := h.load(first); err != nil {
+		return err // the older files are all that could replace it
+	}
+	for _, f := range doomed {
+		if err := os.Remove(f.path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cut takes out the files that hold only what came before a snapshot.
+func (l *listing) cut(seq uint64) []file {
+	// The last events file stays, since it may be open.
+	events, snapshots := max(upTo(l.events, seq)-1, 0), upTo(l.snapshots, seq)-1
+	before := slices.Concat(l.events[:events], l.snapshots[:snapshots])
+	l.events, l.snapshots = l.events[events:], l.snapshots[snapshots:]
+	return before
+}
+
+func sizeOf(files []file) (size int64) {
+	for _, f := range files {
+		if info, err := os.Stat(f.path); err == nil {
+			size += info.Size()
+		}
+	}
+	return size
+}
