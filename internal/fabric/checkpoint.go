@@ -13,7 +13,8 @@ func (f *Fabric) Checkpoint() []events.Body {
 	all, nodes := f.Manager.checkpoint(), f.Sorted()
 	for _, n := range nodes {
 		all = append(all, &events.NodeFound{OnNode: events.OnNode{Node: n.Ref()}, Hardware: n.Hardware})
-		for num := range n.EndPorts() {
+		// A port that has lost its link is still described when the link returns.
+		for num := range n.ports(func(_ int, p *Port) bool { return p.GUID != 0 }) {
 			all = append(all, n.Describe(num))
 		}
 	}
@@ -49,14 +50,14 @@ func (n *Node) Describe(port uint8) *events.PortDescribed {
 
 func (f *Fabric) appendState(all []events.Body, n *Node) []events.Body {
 	on := events.OnNode{Node: n.Ref()}
-	var active []int
 	for num, p := range n.Links() {
 		if f.leads(n.End(num), p.Peer) {
 			all = append(all, &events.LinkUp{OnLink: events.OnLink{A: n.PortRef(num), B: f.Ref(p.Peer)}, Signal: p.Signal})
 		}
-		if p.Active {
-			active = append(active, int(num))
-		}
+	}
+	var active []int
+	for num := range n.ports(func(_ int, p *Port) bool { return p.Active }) {
+		active = append(active, int(num))
 	}
 	if active != nil {
 		all = append(all, &events.PortsActivated{OnNode: on, Ports: active})

@@ -29,6 +29,7 @@ type Fabric struct {
 	byPortGUID shared[map[mad.GUID]End]
 	byLID      shared[[]End]
 	leases     shared[map[mad.GUID]Lease]
+	leased     shared[[]mad.GUID] // by LID; unlike byLID, it includes ports that are away
 	holds      shared[map[portKey]events.Hold]
 	problems   shared[map[portKey]events.Problem]
 }

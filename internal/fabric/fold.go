@@ -37,7 +37,7 @@ func (f *Fabric) Add(body events.Body) error {
 	case *events.LIDAssigned:
 		return f.assign(e)
 	case *events.LIDReleased:
-		f.changeLease(e.PortGUID, func(leases map[mad.GUID]Lease) { delete(leases, e.PortGUID) })
+		f.setLease(e.PortGUID, Lease{})
 	case *events.RoutesWritten:
 		return f.route(e.Routes)
 	case *events.RoutesFound:
@@ -138,7 +138,11 @@ func (f *Fabric) describePort(e *events.PortDescribed) error {
 	if err != nil {
 		return err
 	}
-	if err := f.checkPortGUID(end, e.PortGUID); err != nil {
+	if end.Port != 0 && f.Node(end.Node).IsSwitch() {
+		return fmt.Errorf("%v cannot have a GUID: on a switch, only port 0 does", e.Port)
+	}
+	// A port without a link is checked when it gets one.
+	if err := f.checkPortGUID(end, e.PortGUID); err != nil && (end.Port == 0 || f.Port(end).Peer.Valid()) {
 		return err
 	}
 	f.changePort(end, func(p *Port) {
@@ -158,14 +162,20 @@ func (f *Fabric) checkPortGUID(end End, guid mad.GUID) error {
 }
 
 func (f *Fabric) activate(e *events.PortsActivated) error {
-	for _, num := range e.Ports {
-		end, err := f.Find(events.Port{Node: e.Node, Num: uint8(num)})
-		if err != nil {
-			return err
+	return f.onNode(e.Node, func(n *Node) error {
+		for _, num := range e.Ports {
+			if num < 0 || num >= len(n.Ports) || num == 0 && !n.IsSwitch() {
+				return fmt.Errorf("%v has no port %d", e.Node, num)
+			}
+			if num != 0 && !n.Ports[num].Peer.Valid() {
+				return fmt.Errorf("%v has no link, so it cannot be active", n.PortRef(uint8(num)))
+			}
 		}
-		f.editPort(end).Active = true
-	}
-	return nil
+		for _, num := range e.Ports {
+			f.editPort(n.End(uint8(num))).Active = true
+		}
+		return nil
+	})
 }
 
 func (f *Fabric) ends(link events.OnLink) (a, b End, err error) {
@@ -191,6 +201,9 @@ func (f *Fabric) link(e *events.LinkUp) error {
 		if err := f.checkPortGUID(end, p.GUID); err != nil {
 			return err
 		}
+	}
+	if guid := f.Port(a).GUID; guid != 0 && guid == f.Port(b).GUID {
+		return fmt.Errorf("%v has port GUID %v, as %v does", e.A, guid, e.B)
 	}
 	f.changePort(a, func(p *Port) { p.Peer, p.Signal = b, e.Signal })
 	f.changePort(b, func(p *Port) { p.Peer, p.Signal = a, e.Signal })
@@ -249,18 +262,19 @@ func (f *Fabric) setMissing(port mad.GUID, since time.Time) {
 // address gives an end port the LIDs of a lease, in place of those it had.
 func (f *Fabric) address(end End, lease Lease) {
 	p := f.editPort(end)
-	f.index(p, End{})
+	index(f, &f.byLID, p.LID, p.LMC, End{})
 	p.LID, p.LMC = lease.LID, lease.LMC
-	f.index(p, end)
+	index(f, &f.byLID, p.LID, p.LMC, end)
 }
 
-func (f *Fabric) index(p *Port, owner End) {
-	if p.LID == 0 {
+// index files an owner under each LID of a block.
+func index[Owner any](f *Fabric, s *shared[[]Owner], first mad.LID, lmc mad.LMC, owner Owner) {
+	if first == 0 {
 		return
 	}
-	byLID, limit := editSlice(f, &f.byLID), p.LID+p.LMC.Count()
-	*byLID = append(*byLID, make([]End, max(int(limit)-len(*byLID), 0))...)
-	for lid := p.LID; lid < limit; lid++ {
+	byLID, limit := editSlice(f, s), first+lmc.Count()
+	*byLID = append(*byLID, make([]Owner, max(int(limit)-len(*byLID), 0))...)
+	for lid := first; lid < limit; lid++ {
 		(*byLID)[lid] = owner
 	}
 }
@@ -270,21 +284,25 @@ func (f *Fabric) assign(e *events.LIDAssigned) error {
 	if e.LMC > mad.MaxLMC || !e.LID.IsUnicast() || !(limit - 1).IsUnicast() {
 		return fmt.Errorf("%v cannot have LID %d with LMC %d: LIDs run from 1 to %d", e.Port, e.LID, e.LMC, mad.MaxUnicastLID)
 	}
-	for lid := e.LID; lid < limit; lid++ {
-		if other := f.ByLID(lid); other.Valid() && f.Port(other).GUID != e.PortGUID {
-			return fmt.Errorf("%v has LID %d, as %v does", e.Port, lid, f.Ref(other))
+	for lid := e.LID; lid < limit && int(lid) < len(f.leased.value); lid++ {
+		if other := f.leased.value[lid]; other != 0 && other != e.PortGUID {
+			return fmt.Errorf("%v has LID %d, as %v does", e.Port, lid, f.leases.value[other].Port)
 		}
 	}
-	f.changeLease(e.PortGUID, func(leases map[mad.GUID]Lease) {
-		leases[e.PortGUID] = Lease{e.Port, e.LID, e.LMC, e.MissingSince}
-	})
+	f.setLease(e.PortGUID, Lease{e.Port, e.LID, e.LMC, e.MissingSince})
 	return nil
 }
 
-func (f *Fabric) changeLease(port mad.GUID, change func(map[mad.GUID]Lease)) {
-	change(editMap(f, &f.leases))
+// setLease replaces a port's lease. The zero Lease is none.
+func (f *Fabric) setLease(port mad.GUID, lease Lease) {
+	leases := editMap(f, &f.leases)
+	index(f, &f.leased, leases[port].LID, leases[port].LMC, 0)
+	index(f, &f.leased, lease.LID, lease.LMC, port)
+	if leases[port] = lease; lease.LID == 0 {
+		delete(leases, port)
+	}
 	if end := f.ByPortGUID(port); end.Valid() {
-		f.address(end, f.leases.value[port])
+		f.address(end, lease)
 	}
 }
 
@@ -314,7 +332,7 @@ func (f *Fabric) route(r events.Routes) error {
 }
 
 func (f *Fabric) markDrained(p events.Port) {
-	if end, err := f.Find(p); err == nil {
-		_, f.editPort(end).drained = f.Hold(p, events.Drain)
+	if n := f.ByGUID(p.GUID); n != nil && p.Num <= n.NumPorts {
+		_, f.editPort(n.End(p.Num)).drained = f.Hold(p, events.Drain)
 	}
 }

@@ -44,8 +44,9 @@ func (c *cursor) flag(v *bool) {
 	if *v {
 		bit = 1
 	}
-	field(c, &bit, 1)
-	*v = bit == 1
+	if field(c, &bit, 1); !c.writing {
+		*v = bit == 1
+	}
 }
 
 // each moves an array in which every element is a component.

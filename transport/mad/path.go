@@ -139,8 +139,9 @@ func serviceID(c *cursor, id *uint64, between func()) {
 	high, low := *id>>56, *id<<8>>8
 	field(c, &high, 8)
 	between()
-	field(c, &low, 56)
-	*id = high<<56 | low
+	if field(c, &low, 56); !c.writing {
+		*id = high<<56 | low
+	}
 }
 
 func (t *PathTraits) layout(c *cursor) {
