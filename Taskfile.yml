@@ -1,0 +1,34 @@
+# Run `task --list` to see these. Without Task: go run github.com/go-task/task/v3/cmd/task@v3.54.0 --list
+version: "3"
+
+tasks:
+  build:
+    desc: Build the static binary, ./weft
+    cmd: CGO_ENABLED=0 go build -trimpath -o weft ./cmd/weft
+
+  test:
+    desc: Run the tests; those that need a missing program skip
+    cmd: go test {{.CLI_ARGS}} ./...
+
+  test:race:
+    desc: Run the tests under the race detector
+    cmd: go test -race {{.CLI_ARGS}} ./...
+
+  test:driver:
+    desc: Test the umad transport against Linux's own driver, in a virtual machine
+    cmd: transport/umad/testdata/vm.sh {{.CLI_ARGS}}
+
+  lint:
+    desc: Run go vet and golangci-lint
+    cmd: .ci/lint {{.CLI_ARGS}}
+
+  fuzz:
+    desc: Run every fuzz target, each for TIME (10s)
+    cmd: |
+      grep -ro --include='*_test.go' '^func Fuzz\w*' . | while IFS=': ' read -r file _ target; do
+        go test -run '^$' -fuzz "^$target\$" -fuzztime {{.TIME | default "10s"}} "$(dirname "$file")" || exit
+      done
+
+  bench:go:
+    desc: Run the Go benchmarks
+    cmd: go test -run '^$' -bench . -benchmem {{.CLI_ARGS}} ./...
