@@ -33,7 +33,7 @@ func (f *Fabric) Checkpoint() []events.Body {
 	for _, problem := range f.Problems() {
 		all = append(all, &events.ProblemRaised{Problem: problem})
 	}
-	return all
+	return f.appendRegistry(all)
 }
 
 // Describe is the event that gives an end port its present identity.
@@ -65,7 +65,7 @@ func (f *Fabric) appendState(all []events.Body, n *Node) []events.Body {
 	if len(n.LFT) > 0 {
 		all = append(all, &events.RoutesFound{Routes: events.Routes{OnNode: on, Size: len(n.LFT), Runs: n.LFT.Diff(nil)}})
 	}
-	return all
+	return n.appendMFT(all)
 }
 
 func (m Manager) checkpoint() (all []events.Body) {

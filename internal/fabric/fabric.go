@@ -32,6 +32,7 @@ type Fabric struct {
 	leased     shared[[]mad.GUID] // by LID; unlike byLID, it includes ports that are away
 	holds      shared[map[portKey]events.Hold]
 	problems   shared[map[portKey]events.Problem]
+	registry
 }
 
 // Manager is what the latest epoch says of its manager. Each part is nil until its event.
@@ -64,13 +65,7 @@ func (k portKey) compare(o portKey) int {
 	return cmp.Or(cmp.Compare(k.node, o.node), cmp.Compare(k.port, o.port), cmp.Compare(k.what, o.what))
 }
 
-func inKeyOrder[V any](m map[portKey]V) []V {
-	values := make([]V, 0, len(m))
-	for _, key := range slices.SortedFunc(maps.Keys(m), portKey.compare) {
-		values = append(values, m[key])
-	}
-	return values
-}
+func inKeyOrder[V any](m map[portKey]V) []V { return sortedValues(m, portKey.compare) }
 
 // New returns an empty fabric.
 func New() *Fabric {

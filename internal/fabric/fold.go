@@ -54,6 +54,7 @@ func (f *Fabric) Add(body events.Body) error {
 		delete(editMap(f, &f.problems), keyOf(e.Port, e.Cause))
 	default:
 		f.Manager.add(body)
+		return f.register(body)
 	}
 	return nil
 }

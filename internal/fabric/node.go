@@ -33,7 +33,10 @@ type Node struct {
 	// LFT is what a switch is known to hold.
 	LFT Table
 
-	owner, portsOwner, tableOwner generation
+	// MFT is the same for multicast.
+	MFT MFT
+
+	owner, portsOwner, tableOwner, mftOwner generation
 }
 
 // Port is one port of a node.
