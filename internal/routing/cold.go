@@ -1,0 +1,204 @@
+package routing
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// columns holds every table, LID by LID, since that is how routes are read.
+type columns struct {
+	height int
+	ports  []byte
+}
+
+// of is each switch's output port for lid.
+func (c columns) of(lid int) []byte { return c.ports[lid*c.height:][:c.height:c.height] }
+
+func (c *columns) grow(lids int) {
+	if more := lids*c.height - len(c.ports); more > 0 {
+		added := slices.Repeat([]byte{mad.NoRoute}, more)
+		if c.ports != nil {
+			added = slices.Concat(c.ports, added)
+		}
+		c.ports = added
+	}
+}
+
+// Work is counted in arcs examined, which take a nanosecond or two each.
+const (
+	muchWork = 1 << 28
+
+	// A large fabric's destinations are split into this many shares, balanced
+	// apart. It is fixed so that the tables do not depend on the number of cores.
+	shares = 4
+)
+
+// coldStart routes a graph from nothing, along the shortest paths that an order allows.
+type coldStart struct {
+	*graph
+	*tree
+	columns
+	up, down [][]arc // by switch: the arcs to earlier and to later switches
+	lids     [][]int // by switch: the LIDs at home there, in order of port
+	number   []int   // by LID: the host's place in the tree's order
+}
+
+func (g *graph) routeCold(o order) columns {
+	c := newColdStart(g, o)
+	work := 0
+	for _, arcs := range g.open {
+		work += len(arcs) * len(g.homes) / 2
+	}
+	// Arithmetic is perfect on a perfect tree. On a huge one with few flaws it is nearly so, and much quicker.
+	modulo := c.odd == 0 || work > 2*muchWork && c.odd < len(c.order)/10
+	n := 1
+	if modulo || work > muchWork {
+		n = shares
+	}
+	inParallel(n, func(share int) {
+		p, load := newPaths(c), make([]int64, len(g.head))
+		for _, to := range c.order[share*len(c.order)/n : (share+1)*len(c.order)/n] {
+			p.find(to)
+			for _, lid := range c.lids[to] {
+				column := c.of(lid)
+				if column[to] = g.homes[lid].port; modulo || !g.homes[lid].host {
+					p.byNumber(column, c.number[lid])
+				} else {
+					p.byLoad(column, load)
+				}
+			}
+		}
+	})
+	return c.columns
+}
+
+func newColdStart(g *graph, o order) *coldStart {
+	n := len(g.seats)
+	c := &coldStart{
+		graph: g, tree: newTree(g), columns: columns{height: n},
+		up: make([][]arc, n), down: make([][]arc, n), lids: g.lidsByHome(), number: make([]int, len(g.homes)),
+	}
+	c.grow(len(g.homes))
+	hosts := -1
+	for _, u := range c.order {
+		for _, a := range c.byPlane(g.open[u]) {
+			if o[a.to] < o[u] {
+				c.up[u] = append(c.up[u], a)
+			} else {
+				c.down[u] = append(c.down[u], a)
+			}
+		}
+		for i, lid := range c.lids[u] {
+			switch h := g.homes[lid]; {
+			case !h.host:
+				c.number[lid] = int(u) + i
+			case i > 0 && g.homes[c.lids[u][i-1]] == h: // the next LID of the same port
+				c.number[lid] = c.number[lid-1] + 1
+			default:
+				hosts++
+				c.number[lid] = hosts
+			}
+		}
+	}
+	return c
+}
+
+func (g *graph) lidsByHome() [][]int {
+	lids := make([][]int, len(g.seats))
+	for lid, h := range g.homes {
+		if h.sw != nowhere {
+			lids[h.sw] = append(lids[h.sw], lid)
+		}
+	}
+	for _, list := range lids {
+		slices.SortStableFunc(list, func(a, b int) int { return cmp.Compare(g.homes[a].port, g.homes[b].port) })
+	}
+	return lids
+}
+
+// paths holds the shortest allowed paths from every switch to one.
+type paths struct {
+	*coldStart
+	nearFirst []int32
+	choices   []arc   // the first hops of nearFirst[i] are choices[first[i]:first[i+1]]
+	first     []int32 // by place in nearFirst
+
+	// By switch.
+	hops     []int32
+	descends []bool
+	chosen   []*arc
+	sum      []int64
+}
+
+func newPaths(c *coldStart) *paths {
+	n := len(c.seats)
+	return &paths{coldStart: c, hops: make([]int32, n), descends: make([]bool, n), chosen: make([]*arc, n), sum: make([]int64, n)}
+}
+
+// find searches breadth first from the destination. A switch descends where that
+// is as short as climbing, since only then can switches before it route through it.
+func (p *paths) find(to int32) {
+	hops := p.hops
+	for u := range hops {
+		hops[u] = topRank
+	}
+	hops[to] = 0
+	queue, choices, first := append(p.nearFirst[:0], to), p.choices[:0], append(p.first[:0], 0)
+	for i := 0; i < len(queue); i++ {
+		u := queue[i]
+		h := hops[u]
+		for _, a := range p.down[u] {
+			if far := hops[a.to]; far == topRank {
+				hops[a.to], queue = h+1, append(queue, a.to)
+			} else if far < h && p.descends[a.to] {
+				choices = append(choices, a)
+			}
+		}
+		descends := u == to || len(choices) > int(first[i])
+		for _, a := range p.up[u] {
+			if far := hops[a.to]; descends && far == topRank {
+				hops[a.to], queue = h+1, append(queue, a.to)
+			} else if !descends && far < h {
+				choices = append(choices, a)
+			}
+		}
+		p.descends[u], first = descends, append(first, int32(len(choices)))
+	}
+	p.nearFirst, p.choices, p.first = queue, choices, first
+}
+
+// byNumber is D-mod-K: each level of a tree takes its choice from one digit of the destination's number.
+func (p *paths) byNumber(column []byte, number int) {
+	var digits [8]uint32
+	for level, divider := range p.divider[:min(len(p.divider), len(digits))] {
+		digits[level] = uint32(number / divider)
+	}
+	for i := 1; i < len(p.nearFirst); i++ {
+		u, first := p.nearFirst[i], uint32(p.first[i])
+		column[u] = p.choices[first+digits[p.level[u]&7]%(uint32(p.first[i+1])-first)].port
+	}
+}
+
+// byLoad gives each switch the path with the least load on it, and then adds the new routes to the load.
+func (p *paths) byLoad(column []byte, load []int64) {
+	sum := p.sum
+	sum[p.nearFirst[0]] = 0
+	for i := 1; i < len(p.nearFirst); i++ {
+		choices := p.choices[p.first[i]:p.first[i+1]]
+		least := int64(1<<63 - 1)
+		for j := range choices {
+			// The index rides in the low byte, so that the loop has no branch to mispredict.
+			least = min(least, (load[choices[j].out]+sum[choices[j].to])<<8|int64(j))
+		}
+		u := p.nearFirst[i]
+		p.chosen[u], sum[u], column[u] = &choices[least&0xff], least>>8, choices[least&0xff].port
+	}
+	clear(sum)
+	for _, u := range slices.Backward(p.nearFirst[1:]) {
+		a, flow := p.chosen[u], sum[u]+int64(p.hosts[u])
+		load[a.out] += flow
+		sum[a.to] += flow
+	}
+}

@@ -1,0 +1,163 @@
+package routing
+
+import (
+	"slices"
+
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// search finds new routes for one LID at a time: the shortest, and of those the
+// least loaded. Every turn that it makes rises in rank, as do those in the tables.
+type search struct {
+	*state
+	load []int64 // as it will be; while a LID is routed, without that LID, whose flows never meet in a permutation
+
+	old, column []byte // the LID's routes before and after
+	home        home
+	mending     bool
+	marks       []mark
+	queue       [maxHops][]int32 // by number of hops
+	loose       []int32
+}
+
+// mark is the best route known from a switch.
+type mark struct {
+	cost    int64 // the load along the route
+	hops    int32
+	port    uint8
+	known   bool
+	loose   bool // the switch has lost its route
+	settled bool
+}
+
+func newSearch(s *state) *search {
+	return &search{state: s, load: slices.Clone(s.load), marks: make([]mark, s.height)}
+}
+
+func (s *search) begin(lid int, mending bool) {
+	s.old, s.home, s.mending = s.of(lid), s.homes[lid], mending
+	s.column = append(s.column[:0], s.old...)
+	s.weigh(s.load, lid, s.old, -1)
+	clear(s.marks)
+}
+
+// mark returns u's mark, which at first describes the route that u has.
+func (s *search) mark(u int32) *mark {
+	m := &s.marks[u]
+	if !m.known {
+		m.known, m.port = true, s.column[u]
+		if u != s.home.sw {
+			c := s.channel(u, m.port)
+			next := s.mark(s.head[c])
+			m.hops, m.cost = next.hops+1, next.cost+s.load[c]
+		}
+	}
+	return m
+}
+
+// mend reroutes the switches whose route meets a wrong entry, and no others. Routes on
+// drained links count as wrong only if vacate is set. It reports whether the ranks left
+// a route for every switch. The new routes are in s.column.
+func (s *search) mend(lid int, vacate bool) bool {
+	s.begin(lid, true)
+	s.loose = s.loose[:0]
+	for u, port := range s.old {
+		switch u := int32(u); {
+		case !s.wrong(u, s.home, port):
+		case u == s.home.sw:
+			s.column[u] = s.home.port
+		case !s.serves(u, s.home):
+			s.column[u] = mad.NoRoute
+		case vacate || s.use[s.channel(u, port)] != vacating:
+			s.loosen(u)
+		}
+	}
+	for i := 0; i < len(s.loose); i++ {
+		for _, a := range s.live[s.loose[i]] {
+			if s.channel(a.to, s.old[a.to]) == a.back {
+				s.loosen(a.to)
+			}
+		}
+	}
+	for _, u := range s.loose {
+		for _, a := range s.open[u] {
+			if !s.marks[a.to].loose {
+				s.offer(u, a.port, a.out)
+			}
+		}
+	}
+	s.spread()
+	s.weigh(s.load, lid, s.column, +1)
+	return !slices.ContainsFunc(s.loose, func(u int32) bool { return !s.marks[u].settled })
+}
+
+func (s *search) loosen(u int32) {
+	if !s.marks[u].loose && u != s.home.sw {
+		s.marks[u], s.loose = mark{hops: topRank, known: true, loose: true}, append(s.loose, u)
+	}
+}
+
+// improve moves routes of a soundly routed LID onto the given channels, wherever that makes them better.
+func (s *search) improve(lid int, channels []entry) {
+	s.begin(lid, false)
+	for _, e := range channels {
+		if s.serves(e.sw, s.home) {
+			s.offer(e.sw, e.port, s.channel(e.sw, e.port))
+		}
+	}
+	s.spread()
+	s.weigh(s.load, lid, s.column, +1)
+}
+
+// offer proposes that u route by a port, whose channel is c.
+func (s *search) offer(u int32, port uint8, c channel) {
+	m, next := s.mark(u), s.mark(s.head[c])
+	hops, cost := next.hops+1, next.cost+s.load[c]
+	switch {
+	case m.settled || hops > m.hops || hops >= maxHops:
+		return
+	case hops < m.hops, port == m.port:
+	case s.mending && (port == s.old[u] || m.port == s.old[u]): // an entry that can stay saves a write
+		if port != s.old[u] {
+			return
+		}
+	case cost >= m.cost || !s.mending && !s.home.host:
+		return
+	}
+	if s.allowed(u, c) {
+		m.hops, m.cost, m.port = hops, cost, port
+		s.queue[hops] = append(s.queue[hops], u)
+	}
+}
+
+// allowed reports whether u may use channel c, given the routes after it and those that will still lead to it.
+func (s *search) allowed(u int32, c channel) bool {
+	if !s.rises(c, s.column[s.head[c]]) {
+		return false
+	}
+	if s.mending || s.rank[c] >= s.rankOf(u, s.old[u]) {
+		return true
+	}
+	return !slices.ContainsFunc(s.live[u], func(a arc) bool {
+		return s.rank[a.back] >= s.rank[c] && s.channel(a.to, s.column[a.to]) == a.back
+	})
+}
+
+// spread settles the switches that took an offer, nearest first, and lets each make offers to its neighbours.
+func (s *search) spread() {
+	for hops := range s.queue {
+		for _, u := range s.queue[hops] {
+			m := &s.marks[u]
+			if m.settled || !s.allowed(u, s.channel(u, m.port)) {
+				continue
+			}
+			m.settled, s.column[u] = true, m.port
+			for _, a := range s.open[u] {
+				if w := &s.marks[a.to]; !w.settled && (w.loose || !s.mending) {
+					s.offer(a.to, s.portOf(a.to, a.back), a.back)
+				}
+			}
+		}
+		s.queue[hops] = s.queue[hops][:0]
+	}
+}
