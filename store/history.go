@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -63,21 +62,16 @@ func (h *History) Head() events.Position {
 	return h.head.Position
 }
 
-// Wait returns once there is a durable event after seq, or with ctx's error.
-func (h *History) Wait(ctx context.Context, seq uint64) error {
-	for ctx.Err() == nil {
-		h.mu.RLock()
-		head, advanced := h.head.Position.Seq, h.advanced
-		h.mu.RUnlock()
-		if head > seq {
-			return nil
-		}
-		select {
-		case <-advanced:
-		case <-ctx.Done():
-		}
+// After returns a channel that is closed if there is a durable event after seq, or else at the next commit.
+func (h *History) After(seq uint64) <-chan struct{} {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	if h.head.Position.Seq <= seq {
+		return h.advanced
 	}
-	return ctx.Err()
+	ready := make(chan struct{})
+	close(ready)
+	return ready
 }
 
 func (h *History) read(f file, after, until uint64) (x extract, err error) {

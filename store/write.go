@@ -97,7 +97,7 @@ func (h *History) prune(oldest time.Time, maxBytes int64) error {
 	}
 	var doomed []file
 	var first file
-	size := sizeOf(slices.Concat(files.events, files.snapshots))
+	size := sizeOf(files.all())
 	for _, snapshot := range files.snapshots {
 		if size <= maxBytes {
 			s, err := h.summary(snapshot)

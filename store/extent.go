@@ -1,0 +1,44 @@
+package store
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/events"
+)
+
+// Extent is how much history a log holds.
+type Extent struct {
+	Start     uint64          `json:"start"` // the events that it holds follow this one
+	Head      events.Position `json:"head"`
+	HeadTime  time.Time       `json:"head_time,omitzero"`
+	Bytes     int64           `json:"bytes"`
+	Snapshots int             `json:"snapshots"`
+}
+
+// Extent measures the log.
+func (h *History) Extent() (Extent, error) {
+	files, err := list(h.dir)
+	if err != nil {
+		return Extent{}, explainAccess(err)
+	}
+	x := Extent{Start: files.start(), Bytes: sizeOf(files.all()), Snapshots: len(files.snapshots)}
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	x.Head, x.HeadTime = h.head.Position, h.head.Time
+	return x, nil
+}
+
+func (l listing) all() []file { return slices.Concat(l.events, l.snapshots) }
+
+// Knows reports whether any of the history has the given log ID. A log takes a new one when it is restored or repaired.
+func (h *History) Knows(id string) (bool, error) {
+	if h.Head().Log == id {
+		return true, nil
+	}
+	files, err := list(h.dir)
+	return slices.ContainsFunc(files.all(), func(f file) bool {
+		s, _ := h.summary(f)
+		return s.Position.Log == id
+	}), err
+}

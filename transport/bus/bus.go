@@ -1,0 +1,181 @@
+// Package bus copies the durable part of the log to NATS JetStream.
+//
+// The log is the authority, and the stream only follows it, on a goroutine of
+// its own: nothing that happens to the server or a subscriber reaches the manager.
+package bus
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/store"
+)
+
+// DefaultMaxBytes is the default of Options.MaxBytes.
+const DefaultMaxBytes = 512 << 20
+
+const (
+	firstRetry   = 50 * time.Millisecond
+	slowestRetry = 5 * time.Second
+	answerLimit  = 3 * time.Second
+
+	// closeLimit is how long Close lets the last events go out. The rest follow at the next start.
+	closeLimit = 100 * time.Millisecond
+)
+
+// Options adjusts a bus. The zero value gives an embedded server.
+type Options struct {
+	Fabric   events.Fabric
+	MaxBytes int64 // the stream drops its oldest events beyond this
+
+	// Port is the embedded server's, on loopback. By default it keeps the one it had. If that is busy it takes any.
+	Port int
+
+	// Outside, if it has a URL, replaces the embedded server.
+	Outside Outside
+
+	// Changed is called, on the bus's goroutine, when the address or the error in its Status changes.
+	Changed func(Status)
+}
+
+// Status is how the stream is doing.
+type Status struct {
+	URL       string `json:"url"` // empty until there is a server
+	Published uint64 `json:"published"`
+	Lag       uint64 `json:"lag"` // durable events that are not yet published
+	Error     string `json:"error,omitzero"`
+}
+
+// Bus is a running publisher, with its server if that is embedded.
+type Bus struct {
+	state   string
+	log     *store.Log
+	options Options
+	stop    context.CancelFunc
+	closing chan struct{}
+	done    chan struct{}
+
+	mu        sync.Mutex
+	status    Status
+	published events.Position
+}
+
+// Start checks the options, and does all else in the background.
+func Start(state string, log *store.Log, o Options) (*Bus, error) {
+	o.Fabric, o.MaxBytes = cmp.Or(o.Fabric, events.DefaultFabric), cmp.Or(o.MaxBytes, DefaultMaxBytes)
+	if err := cmp.Or(o.Fabric.Validate(), o.Outside.validate()); err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	b := &Bus{state: state, log: log, options: o, stop: stop, closing: make(chan struct{}), done: make(chan struct{})}
+	go b.run(ctx)
+	return b, nil
+}
+
+// Close stops the bus. Close the log first, so that subscribers hear its last events.
+func (b *Bus) Close() {
+	close(b.closing)
+	limit := time.AfterFunc(closeLimit, b.stop)
+	<-b.done
+	limit.Stop()
+	b.stop()
+}
+
+// Status may be called from any goroutine.
+func (b *Bus) Status() Status {
+	head := b.log.History().Head().Seq
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := b.status
+	s.Published, s.Lag = b.published.Seq, head-min(head, b.published.Seq)
+	return s
+}
+
+func (b *Bus) report(url string, err error) {
+	next := Status{URL: url}
+	if err != nil {
+		next.Error = err.Error()
+	}
+	b.mu.Lock()
+	changed := next != b.status
+	b.status = next
+	b.mu.Unlock()
+	if changed && b.options.Changed != nil {
+		b.options.Changed(b.Status())
+	}
+}
+
+func (b *Bus) position() events.Position {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.published
+}
+
+func (b *Bus) advance(to events.Position) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.published = to
+}
+
+// run starts afresh after any failure, since the stream itself says where to go on.
+func (b *Bus) run(ctx context.Context) {
+	defer close(b.done)
+	for delay := firstRetry; ; delay = min(2*delay, slowestRetry) {
+		before := b.position()
+		err := b.session(ctx)
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		if b.report(b.options.Outside.redacted(), err); b.position() != before {
+			delay = firstRetry
+		}
+		select {
+		case <-b.closing:
+			return
+		case <-time.After(delay):
+		}
+	}
+}
+
+// link is a connection to a server that is ready.
+type link struct {
+	conn  *nats.Conn
+	url   string
+	close func()
+}
+
+// session publishes over one connection, until that fails or the bus closes.
+func (b *Bus) session(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	connect := b.embed
+	if b.options.Outside.URL != "" {
+		connect = b.options.Outside.connect
+	}
+	l, err := connect(ctx, nats.Name("weft"), nats.NoReconnect(),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { cancel(err) }),
+		nats.ClosedHandler(func(c *nats.Conn) { cancel(cmp.Or(c.LastError(), nats.ErrConnectionClosed)) }))
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	p, err := b.resume(ctx, l.conn)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	stopServing, err := b.serveSnapshots(ctx, l.conn)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+	b.report(l.url, nil)
+	if err := p.follow(ctx); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
+}
