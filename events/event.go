@@ -50,6 +50,14 @@ func (e Event) Nodes() []Node {
 	return nil
 }
 
+// Ports lists the ports that the event concerns. It is nil for an event about whole nodes, or none.
+func (e Event) Ports() []Port {
+	if b, ok := e.Body.(interface{ ports() []Port }); ok {
+		return b.ports()
+	}
+	return nil
+}
+
 type envelope[Data any] struct {
 	Position
 	Time    time.Time `json:"time"`
@@ -122,6 +130,7 @@ type OnPort struct {
 }
 
 func (o OnPort) nodes() []Node { return []Node{o.Port.Node} }
+func (o OnPort) ports() []Port { return []Port{o.Port} }
 
 // OnLink is the part that events about a cable share.
 type OnLink struct {
@@ -130,6 +139,7 @@ type OnLink struct {
 }
 
 func (o OnLink) nodes() []Node { return []Node{o.A.Node, o.B.Node} }
+func (o OnLink) ports() []Port { return []Port{o.A, o.B} }
 
 // count spells a number with its noun.
 func count(n int, one, many string) string {

@@ -43,6 +43,8 @@ func fileIn(dir string, seq uint64, suffix string) file {
 	return file{filepath.Join(dir, fmt.Sprintf("%020d%s", seq, suffix)), seq}
 }
 
+func (f file) isSnapshot() bool { return filepath.Ext(f.path) == snapshotSuffix }
+
 // listing is the log's files, each sort in order.
 type listing struct{ events, snapshots []file }
 
@@ -153,20 +155,22 @@ type extract struct {
 // A file is read in extracts of at most this many bytes, and one frame more.
 const extractBytes = 128 << 10
 
-// read opens a file that nobody writes, and copies the frames that hold events in (after, until].
-func (f file) read(after, until uint64) (x extract, err error) {
-	err = guard(func() error {
+// use opens a file that nobody writes.
+func (f file) use(read func(*bolt.DB) error) error {
+	if info, err := os.Stat(f.path); err == nil && info.Size() == 0 {
+		return errors.New("it is empty") // bbolt would set about making it a database
+	}
+	return guard(func() error {
 		db, err := bolt.Open(f.path, 0, &bolt.Options{ReadOnly: true, NoStatistics: true, Timeout: 200 * time.Millisecond})
 		if err != nil {
 			return err
 		}
 		defer db.Close()
-		x, err = read(db, after, until)
-		return err
+		return read(db)
 	})
-	return x, err
 }
 
+// read copies the first frames that hold events in (after, until].
 func read(db *bolt.DB, after, until uint64) (x extract, err error) {
 	err = db.View(func(tx *bolt.Tx) error {
 		meta, b := tx.Bucket([]byte(metaBucket)), tx.Bucket([]byte(framesBucket))

@@ -62,7 +62,7 @@ type manifest struct {
 
 // The codecs are safe to share, and are built when first needed.
 var (
-	encoding = must(cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.UserBufferEncMode())
+	encoding = must(cbor.EncOptions{Sort: cbor.SortCoreDeterministic, Time: cbor.TimeRFC3339NanoUTC}.UserBufferEncMode())
 
 	// Node descriptions need not be UTF-8.
 	decoding = must(cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: maxFrame}.DecMode())

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
@@ -30,9 +31,13 @@ type History struct {
 	openFile file
 }
 
+func newHistory(state string) *History {
+	return &History{dir: logDir(state), advanced: make(chan struct{})}
+}
+
 // Read opens the history in a state folder whose manager is not running, as far as it goes now.
 func Read(state string) (*History, error) {
-	h := &History{dir: logDir(state), advanced: make(chan struct{})}
+	h := newHistory(state)
 	files, err := list(h.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s holds no log: name the manager's folder with --state, or start one with `weft run`", state)
@@ -74,14 +79,26 @@ func (h *History) After(seq uint64) <-chan struct{} {
 	return ready
 }
 
-func (h *History) read(f file, after, until uint64) (x extract, err error) {
+// use lends out a file: the handle that is being written, or else one opened for the while.
+func (h *History) use(f file, read func(*bolt.DB) error) error {
 	h.mu.RLock()
-	defer h.mu.RUnlock()
 	if h.open != nil && f == h.openFile {
-		err = guard(func() error { x, err = read(h.open, after, until); return err })
-	} else {
-		x, err = f.read(after, until)
+		defer h.mu.RUnlock()
+		return guard(func() error { return read(h.open) })
 	}
+	h.mu.RUnlock()
+	err := f.use(read)
+	h.mu.RLock()
+	justOpened := errors.Is(err, bolterrors.ErrTimeout) && f == h.openFile
+	h.mu.RUnlock()
+	if justOpened {
+		return h.use(f, read)
+	}
+	return err
+}
+
+func (h *History) read(f file, after, until uint64) (x extract, err error) {
+	err = h.use(f, func(db *bolt.DB) error { x, err = read(db, after, until); return err })
 	return x, f.explain(err)
 }
 
@@ -219,7 +236,7 @@ func (h *History) gap(files listing, after uint64, visit func(events.Event) erro
 	if err != nil {
 		return err
 	}
-	reason := cmp.Or(s.Lost, "their file is missing")
+	reason := cmp.Or(s.Lost, "their file was damaged or removed")
 	if after < files.start() {
 		reason = "retention has deleted them"
 	}

@@ -259,9 +259,12 @@ func (l *Log) explain(cause error) error {
 	return fmt.Errorf("cannot write the log in %s: %w; free or mend that disk", l.history.dir, cause)
 }
 
+// Failure is why the alarm is raised, or nil.
+func (l *Log) Failure() error { return cmp.Or(l.explain(l.failure), l.upkeep.failure) }
+
 // sound calls the alarm if the log has begun or ceased to fail. The alarm may well append, so it runs on its own.
 func (l *Log) sound() {
-	err := cmp.Or(l.explain(l.failure), l.upkeep.failure)
+	err := l.Failure()
 	if failing := err != nil; failing != l.alarmed && l.options.Alarm != nil {
 		l.alarmed = failing
 		l.loop.Soon(func() { l.options.Alarm(err) })

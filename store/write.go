@@ -65,12 +65,7 @@ func (h *History) advance(head summary) {
 
 // save writes a snapshot. Lost says why, if the events that lead to it were never written.
 func (h *History) save(f *fabric.Fabric, lost string) error {
-	bodies := f.Checkpoint()
-	batch := make([]events.Event, len(bodies))
-	for i, body := range bodies {
-		batch[i] = events.Event{Position: events.Position{Seq: uint64(i + 1)}, Time: f.Time, Body: body}
-	}
-	frames, err := encode(batch)
+	frames, err := pack(f)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,11 @@ var errFault = errors.New("found a fault")
 type commands struct {
 	JSON bool `help:"Print JSON instead of text."`
 
-	Version versionCommand `cmd:"" help:"Print the release."`
+	Status   statusCommand   `cmd:"" help:"Show the health of a fabric and its manager."`
+	Events   eventsCommand   `cmd:"" help:"Print what has happened, or follow what happens."`
+	Topology topologyCommand `cmd:"" help:"Print the fabric, as it is or as it was."`
+	Log      logCommand      `cmd:"" help:"Verify, back up, restore, repair or export the event log."`
+	Version  versionCommand  `cmd:"" help:"Print the release."`
 }
 
 // env is what a command has of the outside world.

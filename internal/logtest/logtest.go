@@ -108,7 +108,7 @@ func (w *Writer) BringUp(spec string) {
 		w.t.Fatal(err)
 	}
 	for _, body := range shape.Checkpoint() {
-		if body.Kind() != "lid.assigned" {
+		if body.Kind() != "lid.assigned" && body.Kind() != "ports.activated" {
 			w.Record(body)
 		}
 	}
@@ -118,6 +118,13 @@ func (w *Writer) BringUp(spec string) {
 			lid++
 			w.Record(&events.LIDAssigned{OnPort: events.OnPort{Port: n.PortRef(num)}, PortGUID: p.GUID, LID: lid})
 		}
+	}
+	for _, n := range f.Sorted() {
+		activated := &events.PortsActivated{OnNode: events.OnNode{Node: n.Ref()}}
+		for num := range n.Links() {
+			activated.Ports = append(activated.Ports, int(num))
+		}
+		w.Record(activated)
 	}
 	for _, n := range f.Sorted() {
 		if n.IsSwitch() {

@@ -25,7 +25,8 @@ const loopback = "127.0.0.1"
 
 // accounts keeps subscribers apart from the stream. Subject permissions alone
 // would not: a request's reply subject makes the server publish on the asker's
-// behalf. Across accounts, a reply can land only in the asker's own.
+// behalf. Across accounts, a reply can land only in the asker's own. The mapping
+// takes requests past the server's answer that this account has no JetStream.
 const accounts = `
 accounts {
   MANAGER {
@@ -35,6 +36,7 @@ accounts {
   }
   SUBSCRIBERS {
     users: [{user: "{user}", password: "{password}", permissions: {publish: [{allowed}]}}]
+    mappings: {"$JS.API.>": "api.>"}
     imports: [{stream: {account: MANAGER, subject: "{events}"}}, {imports}]
   }
 }`
@@ -54,9 +56,10 @@ func services(o Options) []string {
 func serverOptions(o Options, state string, access stream.Access, managerPassword string) (*server.Options, error) {
 	var allowed, exports, imports []string
 	for _, subject := range services(o) {
-		allowed = append(allowed, strconv.Quote(subject))
+		local := strings.Replace(subject, "$JS.API.", "api.", 1)
+		allowed = append(allowed, strconv.Quote(local))
 		exports = append(exports, fmt.Sprintf("{service: %q, response_type: stream}", subject))
-		imports = append(imports, fmt.Sprintf("{service: {account: MANAGER, subject: %q}}", subject))
+		imports = append(imports, fmt.Sprintf("{service: {account: MANAGER, subject: %q}, to: %q}", subject, local))
 	}
 	options := new(server.Options)
 	err := options.ProcessConfigString(strings.NewReplacer(

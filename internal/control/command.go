@@ -1,0 +1,62 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+
+	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/store"
+)
+
+// Command names something that a running manager does, and gives the types of its request and reply:
+//
+//	const drain control.Command[DrainRequest, DrainReply] = "drain"
+type Command[Request, Reply any] string
+
+const (
+	statusCommand Command[struct{}, Status]       = "status"
+	verifyCommand Command[struct{}, store.Report] = "verify"
+)
+
+// Handle registers a command. The handler runs off the loop, and its context ends if the caller or the server goes.
+func Handle[Request, Reply any](s *Server, c Command[Request, Reply], handle func(context.Context, Request) (Reply, error)) {
+	route(s, string(c), "application/json", func(ctx context.Context, request Request, w http.ResponseWriter) error {
+		reply, err := handle(ctx, request)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(w).Encode(reply)
+	})
+}
+
+// Await is for handlers: it runs start on the loop, and waits until that or something later calls done.
+func Await[Reply any](ctx context.Context, l *loop.Loop, start func(done func(Reply, error))) (none Reply, err error) {
+	type result struct {
+		reply Reply
+		err   error
+	}
+	results := make(chan result, 1)
+	done := func(reply Reply, err error) {
+		select {
+		case results <- result{reply, err}:
+		default: // only the first answer counts
+		}
+	}
+	if !l.Do(func() { start(done) }) {
+		return none, errStopping
+	}
+	select {
+	case r := <-results:
+		return r.reply, r.err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// Call has the folder's manager carry out a command. If none runs, the error is ErrNotRunning.
+func (c Command[Request, Reply]) Call(ctx context.Context, f Folder, request Request) (reply Reply, err error) {
+	err = remote(f).post(ctx, string(c), request, func(body io.Reader) error { return json.NewDecoder(body).Decode(&reply) })
+	return reply, err
+}

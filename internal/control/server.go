@@ -1,0 +1,220 @@
+package control
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/history"
+	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/store"
+	"github.com/weft-fabric/weft/transport/bus"
+)
+
+const (
+	maxRequest = 16 << 20
+
+	// maxFolds bounds how many past fabrics the manager holds for its callers at once.
+	maxFolds = 2
+
+	// settleLimit is how long a reader waits for the latest events to become durable.
+	settleLimit = time.Second
+
+	// errorTrailer carries an error that came after the reply had begun.
+	errorTrailer = "Weft-Error"
+)
+
+// Manager is what a server has of a running manager.
+type Manager struct {
+	Loop *loop.Loop
+	Log  *store.Log
+	Bus  *bus.Bus    // may be nil
+	Live func() Live // called on the loop; may be nil
+}
+
+// Server answers for a running manager.
+type Server struct {
+	Manager
+	local
+	state   string
+	since   time.Time
+	mux     *http.ServeMux
+	http    *http.Server
+	serving sync.WaitGroup
+	folds   chan struct{}
+}
+
+var errStopping = errors.New("the manager is stopping")
+
+// NewServer prepares a server. Register commands with Handle, then call Listen.
+func NewServer(state string, m Manager) *Server {
+	s := &Server{
+		Manager: m, local: local{m.Log.History()}, state: state, since: time.Now(),
+		mux: http.NewServeMux(), folds: make(chan struct{}, maxFolds),
+	}
+	s.http = &http.Server{Handler: s.mux, ReadHeaderTimeout: 10 * time.Second}
+	Handle(s, statusCommand, func(ctx context.Context, _ struct{}) (Status, error) { return s.status(ctx) })
+	Handle(s, verifyCommand, func(ctx context.Context, _ struct{}) (store.Report, error) { return s.verify(ctx) })
+	route(s, "fabric", "application/cbor", s.writeFabric)
+	route(s, "events", "application/jsonl", s.writeEvents)
+	route(s, "backup", "application/x-tar", func(ctx context.Context, _ struct{}, w http.ResponseWriter) error {
+		s.settle(ctx)
+		return s.backup(ctx, w)
+	})
+	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		http.Error(w, fmt.Sprintf("the running manager does not know %s: it may be of another release", r.URL.Path), http.StatusNotFound)
+	})
+	return s
+}
+
+// Listen serves the socket in the background.
+func (s *Server) Listen() error {
+	listener, err := listen(s.state)
+	if err != nil {
+		return fmt.Errorf("cannot make the socket for commands in %s: %w", s.state, err)
+	}
+	s.serving.Go(func() { _ = s.http.Serve(listener) })
+	return nil
+}
+
+// Close cuts off all callers, and ends their handlers' contexts. Call it before the log is closed.
+func (s *Server) Close() {
+	removeSocket(s.state)
+	_ = s.http.Close()
+	s.serving.Wait()
+}
+
+// route serves POST /v1/name, whose request is JSON.
+func route[Request any](s *Server, name, contentType string, serve func(context.Context, Request, http.ResponseWriter) error) {
+	s.mux.HandleFunc("POST /v1/"+name, func(w http.ResponseWriter, r *http.Request) {
+		var request Request
+		text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
+		if err == nil && len(text) > 0 {
+			err = decodeStrictly(text, &request)
+		}
+		if err != nil {
+			http.Error(w, fmt.Sprintf("the running manager cannot read the request: %v", err), http.StatusBadRequest)
+			return
+		}
+		w.Header().Set("Content-Type", contentType)
+		w.Header().Set("Trailer", errorTrailer)
+		reply := &trackedWriter{ResponseWriter: w}
+		switch err := serve(r.Context(), request, reply); {
+		case err == nil:
+		case reply.begun:
+			w.Header().Set(errorTrailer, err.Error())
+		default:
+			http.Error(w, err.Error(), http.StatusUnprocessableEntity)
+		}
+	})
+}
+
+// decodeStrictly refuses a field that it does not know, lest a manager carry out only half of a later release's command.
+func decodeStrictly(text []byte, request any) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(request)
+}
+
+type trackedWriter struct {
+	http.ResponseWriter
+	begun bool
+}
+
+func (w *trackedWriter) Write(b []byte) (int, error) {
+	w.begun = true
+	return w.ResponseWriter.Write(b)
+}
+
+func (w *trackedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// settle lets a reader see what has just happened, unless the disk is slow or failing.
+func (s *Server) settle(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, settleLimit)
+	defer cancel()
+	_, _ = Await(ctx, s.Loop, func(done func(struct{}, error)) { s.Log.Sync(func(err error) { done(struct{}{}, err) }) })
+}
+
+func (s *Server) status(context.Context) (Status, error) {
+	var f *fabric.Fabric
+	var live *Live
+	var failure error
+	if !s.Loop.Do(func() {
+		if f, failure = s.Log.Fabric().Snapshot(), s.Log.Failure(); s.Live != nil {
+			live = new(s.Live())
+		}
+	}) {
+		return Status{}, errStopping
+	}
+	status := statusOf(f)
+	status.Running, status.PID, status.Since, status.Live = true, os.Getpid(), s.since, live
+	extent, err := s.history.Extent()
+	if status.Log = extent; cmp.Or(failure, err) != nil {
+		status.LogError = cmp.Or(failure, err).Error()
+	}
+	if s.Bus != nil {
+		status.Stream = new(s.Bus.Status())
+	}
+	return status, nil
+}
+
+func (s *Server) writeFabric(ctx context.Context, at history.Moment, w http.ResponseWriter) (err error) {
+	var f *fabric.Fabric
+	if at.IsZero() {
+		if !s.Loop.Do(func() { f = s.Log.Fabric().Snapshot() }) {
+			return errStopping
+		}
+		return store.WriteFabric(w, f)
+	}
+	s.settle(ctx)
+	select {
+	case s.folds <- struct{}{}:
+		f, err = s.fabric(ctx, at)
+		<-s.folds
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		return err
+	}
+	return store.WriteFabric(w, f)
+}
+
+// writeEvents writes a line for each event. A line with a bare number says that it has looked that far, and now waits.
+func (s *Server) writeEvents(ctx context.Context, q search, w http.ResponseWriter) error {
+	s.settle(ctx)
+	for e, err := range s.events(ctx, q) {
+		if err != nil {
+			return err
+		}
+		if e.Body == nil {
+			_, err = fmt.Fprintln(w, e.Seq)
+			err = cmp.Or(err, http.NewResponseController(w).Flush())
+		} else {
+			err = WriteLine(w, e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// WriteLine writes an event as a line of JSON.
+func WriteLine(w io.Writer, e events.Event) error {
+	text, err := e.MarshalJSON()
+	if err == nil {
+		_, err = w.Write(append(text, '\n'))
+	}
+	return err
+}
