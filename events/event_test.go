@@ -5,56 +5,17 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/weft-fabric/weft/internal/sample"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-var noon = time.Date(2030, 1, 2, 12, 0, 0, 345, time.UTC)
-
-// populate gives every part of v a value other than zero, and shows visit each type on the way.
-func populate(v reflect.Value, visit func(reflect.Type)) {
-	visit(v.Type())
-	switch v.Kind() {
-	case reflect.Bool:
-		v.SetBool(true)
-	case reflect.String:
-		v.SetString("a \"name\" <b>")
-	case reflect.Float32, reflect.Float64:
-		v.SetFloat(0.25)
-	case reflect.Pointer:
-		v.Set(reflect.New(v.Type().Elem()))
-		populate(v.Elem(), visit)
-	case reflect.Map:
-		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-		populate(key, visit)
-		populate(value, visit)
-		v.Set(reflect.MakeMap(v.Type()))
-		v.SetMapIndex(key, value)
-	case reflect.Slice:
-		v.Set(reflect.MakeSlice(v.Type(), 2, 2))
-		fallthrough
-	case reflect.Array:
-		for i := range v.Len() {
-			populate(v.Index(i), visit)
-		}
-	case reflect.Struct:
-		if v.Type() == reflect.TypeOf(noon) {
-			v.Set(reflect.ValueOf(noon))
-			return
-		}
-		for _, field := range v.Fields() {
-			populate(field, visit)
-		}
-	default:
-		v.Set(reflect.ValueOf(uint64(0xfedcba9876543261)).Convert(v.Type()))
-	}
-}
+var noon = sample.Noon()
 
 func TestEveryKindSurvivesJSON(t *testing.T) {
 	for _, kind := range Kinds() {
 		full := New(kind)
-		populate(reflect.ValueOf(full).Elem(), func(reflect.Type) {})
+		sample.Fill(full)
 		for _, body := range []Body{New(kind), full} {
 			sent := Event{Position{"log", 2, 3}, noon, body}
 			text, err := json.Marshal(sent)
@@ -78,7 +39,7 @@ func TestNoKindCanHoldASecret(t *testing.T) {
 		reflect.TypeFor[mad.Notice](): true, // trap 256 quotes an M_Key
 	}
 	for _, kind := range Kinds() {
-		populate(reflect.ValueOf(New(kind)).Elem(), func(part reflect.Type) {
+		sample.Visit(New(kind), func(part reflect.Type) {
 			if secret[part] {
 				t.Errorf("%s holds a %v", kind, part)
 			}

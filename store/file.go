@@ -71,6 +71,7 @@ type summary struct {
 	Position events.Position `json:"position"` // of the last event, or of the snapshot
 	Time     time.Time       `json:"time"`
 	Last     uint64          `json:"last"`          // the key of the last frame
+	Commit   int             `json:"commit"`        // bbolt's transaction ID, which tells a stale page from the present one
 	Lost     string          `json:"lost,omitzero"` // why the events before a snapshot were never written
 }
 
@@ -88,7 +89,7 @@ func put(db *bolt.DB, frames []frame, s summary) error {
 			if err != nil {
 				return err
 			}
-			b.FillPercent = 1
+			b.FillPercent, s.Commit = 1, tx.ID()
 			for _, f := range frames {
 				err = errors.Join(err, b.Put(key(f.last), f.record))
 				s.Last = f.last
@@ -180,6 +181,9 @@ func read(db *bolt.DB, after, until uint64) (x extract, err error) {
 		payload, err := unseal(meta.Get([]byte(summaryKey)))
 		if err == nil {
 			err = decoding.Unmarshal(payload, &x.summary)
+		}
+		if err == nil && x.Commit != tx.ID() {
+			err = errors.New("its summary is out of date")
 		}
 		until = min(until, x.Last)
 		if err != nil || after >= until {

@@ -22,7 +22,8 @@ import (
 
 // History reads the durable part of a log. Use it off the loop, from any goroutine.
 type History struct {
-	dir string
+	dir     string
+	checked sync.Map // the files that have passed checkTree
 
 	mu       sync.RWMutex
 	head     summary
@@ -98,7 +99,16 @@ func (h *History) use(f file, read func(*bolt.DB) error) error {
 }
 
 func (h *History) read(f file, after, until uint64) (x extract, err error) {
-	err = h.use(f, func(db *bolt.DB) error { x, err = read(db, after, until); return err })
+	err = h.use(f, func(db *bolt.DB) error {
+		if _, checked := h.checked.Load(f); !checked && after < until && db.IsReadOnly() {
+			if err := checkTree(db); err != nil {
+				return err
+			}
+			h.checked.Store(f, true)
+		}
+		x, err = read(db, after, until)
+		return err
+	})
 	return x, f.explain(err)
 }
 

@@ -28,7 +28,7 @@ func (h *History) commit(batch []events.Event) error {
 		return err
 	}
 	last := batch[len(batch)-1]
-	s := summary{Position: last.Position, Time: last.Time}
+	s := summary{Position: last.Position, Time: last.Time, Last: last.Seq}
 	if h.open == nil {
 		f := fileIn(h.dir, head, eventsSuffix)
 		db, err := f.create(frames, s)
@@ -45,7 +45,14 @@ func (h *History) commit(batch []events.Event) error {
 }
 
 // closeFile makes the next commit start a file.
-func (h *History) closeFile() { h.replaceOpen(nil, file{}) }
+func (h *History) closeFile() {
+	if h.open != nil {
+		// When one of its two meta pages is damaged, bbolt falls back on the other
+		// without a word. After an empty commit, both lead to the same events.
+		_ = put(h.open, nil, h.head)
+	}
+	h.replaceOpen(nil, file{})
+}
 
 func (h *History) replaceOpen(db *bolt.DB, f file) {
 	h.mu.Lock()
@@ -109,6 +116,7 @@ func (h *History) prune(oldest time.Time, maxBytes int64) error {
 	if _, err := h.load(first); err != nil {
 		return err // the older files are all that could replace it
 	}
+	h.checked.Clear()
 	for _, f := range doomed {
 		if err := os.Remove(f.path); err != nil {
 			return err

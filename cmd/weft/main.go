@@ -31,6 +31,7 @@ type commands struct {
 	Events   eventsCommand   `cmd:"" help:"Print what has happened, or follow what happens."`
 	Topology topologyCommand `cmd:"" help:"Print the fabric, as it is or as it was."`
 	Log      logCommand      `cmd:"" help:"Verify, back up, restore, repair or export the event log."`
+	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of events."`
 	Version  versionCommand  `cmd:"" help:"Print the release."`
 }
 

@@ -1,0 +1,123 @@
+package store_test
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/logtest"
+	"github.com/weft-fabric/weft/internal/testenv"
+	"github.com/weft-fabric/weft/store"
+)
+
+const day = 24 * time.Hour
+
+func TestRetentionBySize(t *testing.T) {
+	whole, dir := t.TempDir(), t.TempDir()
+	long(t, whole, store.Options{})
+	limit := size(t, whole) * 2 / 3
+	w := long(t, dir, store.Options{MaxBytes: limit})
+	if w.Loop.RunFor(time.Hour); size(t, dir) > limit || len(files(dir, "*.snapshot")) < 2 {
+		t.Errorf("%d bytes are left, for a limit of %d, in %v", size(t, dir), limit, files(dir, "*"))
+	}
+	wantFabric(t, w.History(), w.Fabric())
+	_, err := w.History().Fabric(100)
+	wantError(t, err, "retention has deleted them")
+	reportSound(t, w.History())
+}
+
+func reportSound(t *testing.T, h *store.History) {
+	t.Helper()
+	if report, err := h.Verify(); err != nil || !report.Sound() {
+		t.Fatalf("%v, %v", report, err)
+	}
+}
+
+func TestRetentionByAgeOfAQuietLog(t *testing.T) {
+	w := logtest.Open(t, t.TempDir(), store.Options{MaxAge: 4 * day})
+	w.BringUp(small)
+	for range 12 {
+		w.Flap(1)
+		w.Loop.RunFor(day)
+	}
+	extent, err := w.History().Extent()
+	check(t, err)
+	oldest := logtest.Collect(t, w.History().Events(extent.Start, extent.Start+1))[0]
+	if age := w.Loop.Now().Sub(oldest.Time); age < 3*day || age > 6*day {
+		t.Errorf("the oldest event is %v old", age)
+	}
+	w.Loop.RunFor(10 * day)
+	if left := logtest.All(t, w.History()); len(left) != 1 {
+		t.Errorf("%d events outlast retention", len(left))
+	}
+	wantFabric(t, w.History(), w.Fabric())
+}
+
+func TestRetentionSparesWhatADamagedSnapshotWouldReplace(t *testing.T) {
+	dir := t.TempDir()
+	w := long(t, dir, store.Options{MaxAge: 30 * day})
+	w.Loop.RunFor(10 * day)
+	snapshots := files(dir, "*.snapshot")
+	spoil(t, snapshots[len(snapshots)-1], 0)
+	w.Loop.RunFor(22 * day)
+	w.Stop()
+	if len(w.Alarms) != 1 {
+		t.Errorf("alarms: %v", w.Alarms)
+	}
+	_, err := store.Repair(dir)
+	check(t, err)
+	wantFabric(t, read(t, dir), w.Fabric())
+}
+
+func TestAQuietDayAddsLittle(t *testing.T) {
+	dir := t.TempDir()
+	w := logtest.Open(t, dir, store.Options{})
+	w.BringUp("ft3:16:16")
+	w.Loop.RunFor(time.Hour)
+	before := size(t, dir)
+	if w.Loop.RunFor(day); size(t, dir) != before {
+		t.Errorf("an idle day added %d bytes", size(t, dir)-before)
+	}
+	for range 24 * 60 {
+		w.Record(&events.Trap{})
+		w.Loop.RunFor(time.Minute)
+	}
+	if added := size(t, dir) - before; added > 1e6 {
+		t.Errorf("a trap a minute added %d bytes in a day", added)
+	}
+}
+
+func TestBackupAndRestore(t *testing.T) {
+	w := long(t, t.TempDir(), store.Options{})
+	backup := filepath.Join(t.TempDir(), "log.tar.gz")
+	_, err := store.SaveBackup(backup, w.History().Backup)
+	check(t, err)
+	_, err = store.SaveBackup(backup, w.History().Backup)
+	wantError(t, err, "exists already")
+
+	dir := t.TempDir()
+	content, err := os.ReadFile(backup)
+	check(t, err)
+	for _, bad := range []string{"", "text", string(content[:len(content)/2]), string(content[:len(content)-2])} {
+		_, err := store.Restore(dir, testenv.File(t, "bad", bad))
+		if wantError(t, err, "cannot restore"); len(files(dir, "*")) > 0 {
+			t.Fatal("a bad backup left files behind")
+		}
+	}
+	_, err = store.Restore(dir, backup)
+	check(t, err)
+	_, err = store.Restore(dir, backup)
+	wantError(t, err, "already holds a log")
+
+	h := read(t, dir)
+	if !reflect.DeepEqual(logtest.All(t, h), logtest.All(t, w.History())) {
+		t.Error("the restored history differs")
+	}
+	was := w.Fabric().Position
+	if now := reopen(t, dir).Fabric().Position; now.Log == was.Log || now.Seq <= was.Seq {
+		t.Errorf("the log was at %v, and goes on at %v", was, now)
+	}
+}
