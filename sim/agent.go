@@ -6,7 +6,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// request is an SMP in the hands of a device's agent.
+// request is a MAD in the hands of a device's agent.
 type request struct {
 	*packet
 	node *node
@@ -20,6 +20,7 @@ func (f *Fabric) enqueue(p *packet) {
 	n := p.in.node
 	if p.Class.IsSMP() {
 		if depth := f.options.QueueDepth; depth > 0 && n.queued >= depth {
+			p.in.count(mad.VL15Dropped, 1)
 			f.drop(p, &f.counters.Overflowed)
 			return
 		}
@@ -40,7 +41,7 @@ func (f *Fabric) serve(p *packet) {
 		n.queued--
 	}
 	switch {
-	case n.dead || n.silent || p.BaseVersion != mad.BaseVersion:
+	case n.dead || n.silent || p.BaseVersion != mad.BaseVersion || len(p.mad) != mad.Size:
 		f.drop(p, &f.counters.Unheard)
 	case !f.unlock(p):
 		f.drop(p, f.refuse(p, p.in.end(), mad.TrapBadMKey, &p.in.end().info.MKeyViolations))
@@ -57,7 +58,7 @@ func (f *Fabric) serve(p *packet) {
 // unlock checks a request's M_Key, and runs the lease that a wrong one starts.
 func (f *Fabric) unlock(p *packet) bool {
 	at := p.in.end()
-	if at.info.MKey == 0 {
+	if at.info.MKey == 0 || !p.Class.IsSMP() {
 		return true
 	}
 	h := at.hosted()
@@ -78,6 +79,10 @@ func (f *Fabric) unlock(p *packet) bool {
 
 func (f *Fabric) answer(p *packet) {
 	r := request{packet: p, node: p.in.node, data: mad.SMP(p.mad).Data(), set: p.Method == mad.Set}
+	handle := f.handle
+	if !p.Class.IsSMP() {
+		handle, r.data = f.service, p.mad[mad.PerfDataOffset:]
+	}
 	if r.set {
 		f.counters.Sets++
 	} else {
@@ -88,11 +93,12 @@ func (f *Fabric) answer(p *packet) {
 		f.counters.Ignored++
 		r.set = false
 	} else {
-		status = f.handle(r)
+		status = handle(r)
 	}
 	write := Write{Node: r.node.label, Attribute: p.Attribute, Modifier: p.Modifier}
+	applied := r.set && status == mad.StatusOK && p.Class.IsSMP()
 	f.respond(p, status)
-	if r.set && status == mad.StatusOK && f.onSet != nil {
+	if applied && f.onSet != nil {
 		f.onSet(write)
 	}
 }

@@ -67,6 +67,7 @@ type port struct {
 	pkeys  []mad.PKey        // without the unused tail
 	slToVL []mad.SLToVLTable // by input port; nil until written
 	errors *linkErrors
+	tally  *tally
 	host   *host
 }
 
@@ -162,7 +163,7 @@ func (n *node) reset() {
 }
 
 func (p *port) reset() {
-	p.disabled, p.pkeys, p.slToVL = false, []mad.PKey{mad.DefaultPKey}, nil
+	p.disabled, p.pkeys, p.slToVL, p.tally = false, []mad.PKey{mad.DefaultPKey}, nil, nil
 	p.info = mad.PortInfo{
 		Capabilities: p.info.Capabilities, Capabilities2: p.info.Capabilities2,
 		State: mad.PortDown, PhysicalState: mad.PhysicalPolling, LinkDownDefaultState: mad.PhysicalPolling,

@@ -67,7 +67,8 @@ type Write struct {
 	Modifier  uint32
 }
 
-// OnSet has hook called after every Set that a device applies. The hook may inspect the fabric, and cause faults.
+// OnSet has hook called after every subnet management Set that a device applies.
+// The hook may inspect the fabric, and cause faults.
 func (f *Fabric) OnSet(hook func(Write)) { f.onSet = hook }
 
 // PortInfo is what a port holds.

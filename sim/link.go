@@ -84,7 +84,9 @@ func (f *Fabric) retrain(p *port) {
 	wasUp, up := p.peer != nil, p.lit() && p.cable.lit()
 	for _, end := range [...]*port{p, p.cable} {
 		end.retrained = true
-		end.linkDown()
+		if end.linkDown(); wasUp {
+			end.count(mad.LinkDowned, 1)
+		}
 		if up {
 			end.linkUp()
 		}

@@ -73,6 +73,9 @@ func (p *packet) address(from *port, to transport.Address, qp uint32) {
 		return
 	}
 	p.sourceQP, p.qkey, p.grh = qp, to.QKey, to.GRH
+	if to.QKey>>31 != 0 { // stands for the sending QP's own
+		p.qkey = transport.GSIQKey
+	}
 	if int(to.PKeyIndex) < len(from.pkeys) {
 		p.pkey = from.pkeys[to.PKeyIndex]
 	}
@@ -111,7 +114,7 @@ func (p *packet) forAgent() bool {
 	if p.Method == mad.TrapRepress {
 		return p.Class.IsSMP() && p.TID>>clientShift == 0
 	}
-	return (p.Method == mad.Get || p.Method == mad.Set) && p.Class.IsSMP() && p.Attribute != mad.AttrSMInfo
+	return (p.Method == mad.Get || p.Method == mad.Set) && (p.Class.IsSMP() && p.Attribute != mad.AttrSMInfo || p.forService())
 }
 
 func (f *Fabric) deliver(p *packet) {

@@ -95,6 +95,11 @@ func (c *Port) NodeInfo() mad.NodeInfo { return c.at.nodeInfo() }
 // PortInfo is the state of the client's port.
 func (c *Port) PortInfo() mad.PortInfo { return c.at.read(c.at) }
 
+// Home is what a subnet manager has told the client's port.
+func (c *Port) Home() transport.Home {
+	return transport.Home{LID: c.at.info.LID, SMLID: c.at.info.MasterSMLID, SMSL: c.at.info.MasterSMSL}
+}
+
 // PKeys is the P_Key table of the client's port, without its unused tail.
 func (c *Port) PKeys() []mad.PKey { return slices.Clone(c.at.pkeys) }
 

@@ -40,6 +40,9 @@ type Options struct {
 
 	// TrapInterval is how often a trap is repeated until it is repressed. Zero means a second.
 	TrapInterval time.Duration
+
+	// Targets lists the adapters that start as storage targets, as by MakeTarget. Other GUIDs are passed over.
+	Targets []mad.GUID
 }
 
 // Fabric is a set of simulated devices and their cables.
@@ -77,6 +80,9 @@ func New(l *loop.Loop, model *fabric.Fabric, o Options) *Fabric {
 		plug(at(a), at(b))
 		at(a).linkUp()
 		at(b).linkUp()
+	}
+	for _, guid := range o.Targets {
+		_ = f.MakeTarget(guid)
 	}
 	return f
 }

@@ -10,6 +10,9 @@ import (
 // The functions here move a packet, in no time, and leave in p.in the port at
 // which it arrived. If it does not, they return the counter that says why.
 
+// packetHeaders is what a data counter sees of a packet besides its MAD, in bytes.
+const packetHeaders = 32
+
 // linkErrors makes a port lose some of the MADs that enter it.
 type linkErrors struct {
 	chance    float64
@@ -54,7 +57,13 @@ func (f *Fabric) cross(p *packet, num uint8) (dropped *uint64) {
 		}
 	}
 	p.in = out.peer
+	words := uint64(len(p.mad)+packetHeaders) / 4
+	out.count(mad.XmitPackets, 1)
+	out.count(mad.XmitData, words)
+	p.in.count(mad.RcvPackets, 1)
+	p.in.count(mad.RcvData, words)
 	if e := p.in.errors; e != nil && (e.attribute == 0 || e.attribute == p.Attribute) && f.chance(e.chance) {
+		p.in.count(mad.RcvErrors, 1)
 		return &f.counters.Lost
 	}
 	return nil

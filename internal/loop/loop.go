@@ -102,6 +102,14 @@ func (l *Loop) Close() {
 	l.working.Wait()
 }
 
+// Next is how long it is until a timer is due, if there is one.
+func (l *Loop) Next() (wait time.Duration, pending bool) {
+	if len(l.timers) == 0 {
+		return 0, false
+	}
+	return l.timers[0].due.Sub(l.Now()), true
+}
+
 // RunFor moves a virtual loop's clock on by d.
 func (l *Loop) RunFor(d time.Duration) { l.RunUntil(d, func() bool { return false }) }
 
