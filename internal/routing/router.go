@@ -183,14 +183,26 @@ func Apply(f *fabric.Fabric, o Options) (*fabric.Fabric, *Plan, error) {
 		return nil, nil, err
 	}
 	routed := f.Fork()
-	for _, stage := range plan.Stages {
-		for _, routes := range stage.Writes {
-			if err := routed.Add(&events.RoutesWritten{Routes: routes}); err != nil {
-				return nil, nil, err
-			}
+	for _, body := range plan.bodies() {
+		if err := routed.Add(body); err != nil {
+			return nil, nil, err
 		}
 	}
 	return routed.Snapshot(), plan, nil
+}
+
+// bodies lists the events that carrying out p gives.
+func (p *Plan) bodies() []events.Body {
+	if p.Stages == nil {
+		return nil
+	}
+	all := []events.Body{&p.Summary}
+	for _, stage := range p.Stages {
+		for _, routes := range stage.Writes {
+			all = append(all, &events.RoutesWritten{Routes: routes})
+		}
+	}
+	return all
 }
 
 // HostOrder lists the host ports on switches, leaf by leaf. On an intact fat tree with a cold
