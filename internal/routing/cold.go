@@ -157,6 +157,10 @@ func (p *paths) find(to int32) {
 			}
 		}
 		descends := u == to || len(choices) > int(first[i])
+		if descends && p.level[u] == 0 {
+			// Nothing gains by passing through a leaf, so it keeps all its uplinks.
+			descends = !slices.ContainsFunc(p.up[u], func(a arc) bool { return hops[a.to] < h && p.level[a.to] > 0 })
+		}
 		for _, a := range p.up[u] {
 			if far := hops[a.to]; descends && far == topRank {
 				hops[a.to], queue = h+1, append(queue, a.to)

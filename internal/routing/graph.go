@@ -64,10 +64,11 @@ type graph struct {
 	head []int32 // the switch at the far end, if packets can cross
 	use  []use
 
-	homes    []home // by LID, in whole blocks
-	size     int    // the entries that a table needs, in whole blocks
-	draining bool   // some channel is vacating
-	tooHigh  int    // LIDs that some switch's table cannot hold
+	senders  []int32 // the switches that have hosts
+	homes    []home  // by LID, in whole blocks
+	size     int     // the entries that a table needs, in whole blocks
+	draining bool    // some channel is vacating
+	tooHigh  int     // LIDs that some switch's table cannot hold
 }
 
 // newGraph reads f. It keeps the seats of prev, which may be nil, if they suffice.
@@ -184,6 +185,11 @@ func (g *graph) address(f *fabric.Fabric, number []int32, prev *graph) {
 			if g.homes[lid] = h; h.host && lid == f.Port(end).LID {
 				g.hosts[h.sw]++
 			}
+		}
+	}
+	for u, hosts := range g.hosts {
+		if hosts > 0 {
+			g.senders = append(g.senders, int32(u))
 		}
 	}
 }

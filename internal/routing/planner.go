@@ -20,7 +20,7 @@ type planner struct {
 }
 
 // repair plans the way from the tables held to sound ones that use the fresh channels.
-func (p *planner) repair(fresh []entry) error {
+func (p *planner) repair(fresh []port) error {
 	if p.rank == nil {
 		p.withdraw(p.bestOrder(p.turns), "the tables found have a forwarding loop or a credit loop")
 	}
@@ -32,15 +32,7 @@ func (p *planner) repair(fresh []entry) error {
 	if len(fresh) == 0 || err != nil {
 		return err
 	}
-	p.catchUp()
-	search, schedule := newSearch(p.state), newSchedule(p.state)
-	for lid, h := range p.homes {
-		if h.sw != nowhere {
-			search.improve(lid, fresh)
-			schedule.move(lid, search.column)
-		}
-	}
-	return p.commit(schedule)
+	return p.restore(fresh)
 }
 
 // rebalance plans the way to the given routes, which must fit the order.
@@ -49,6 +41,10 @@ func (p *planner) rebalance(o order, target columns) error {
 	if _, err := p.mend(false); err != nil {
 		return err
 	}
+	return p.moveTo(target)
+}
+
+func (p *planner) moveTo(target columns) error {
 	p.catchUp()
 	schedule := newSchedule(p.state)
 	for lid := range p.homes {
@@ -86,7 +82,7 @@ func (p *planner) mend(vacate bool) (drained bool, err error) {
 }
 
 func (p *planner) tryMend(vacate bool) (_ *schedule, drained bool) {
-	search, schedule := newSearch(p.state), newSchedule(p.state)
+	search, schedule := newSearch(p.state, p.load), newSchedule(p.state)
 	for lid, suspect := range p.suspect {
 		if p.suspect[lid] = suspect && p.flaw(lid, p.of(lid)) != nowhere; !p.suspect[lid] {
 			continue

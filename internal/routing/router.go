@@ -109,7 +109,7 @@ func (r *Router) follow(f *fabric.Fabric, g *graph, reseated, carriedOut bool) {
 		return
 	}
 	for c, use := range g.use {
-		r.fresh[c] = use == open && (r.state.use[c] != open || r.state.head[c] != g.head[c] || r.fresh[c] && !carriedOut)
+		r.fresh[c] = use == open && (g.gained(r.state.graph, channel(c)) || r.fresh[c] && !carriedOut)
 	}
 	r.state.follow(g)
 }
@@ -120,15 +120,7 @@ func (r *Router) planLive(p *planner, rebalance bool) (err error) {
 		o := p.bestOrder(nil)
 		err = p.rebalance(o, p.routeCold(o))
 	} else {
-		var fresh []entry
-		for u, arcs := range p.open {
-			for _, a := range arcs {
-				if r.fresh[a.out] {
-					fresh = append(fresh, entry{sw: int32(u), port: a.port})
-				}
-			}
-		}
-		err = p.repair(fresh)
+		err = p.repair(p.openPorts(func(c channel) bool { return r.fresh[c] }))
 	}
 	if err != nil {
 		return err

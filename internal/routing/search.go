@@ -10,34 +10,46 @@ import (
 // least loaded. Every turn that it makes rises in rank, as do those in the tables.
 type search struct {
 	*state
-	load []int64 // as it will be; while a LID is routed, without that LID, whose flows never meet in a permutation
+	scale *scale
+	load  []int64 // as it will be; while a LID is routed, without that LID, whose flows never meet in a permutation
 
-	old, column []byte // the LID's routes before and after
-	home        home
-	mending     bool
-	marks       []mark
-	queue       [maxHops][]int32 // by number of hops
-	loose       []int32
+	old, column    []byte // the LID's routes before and after
+	home           home
+	mending        bool
+	marks          []mark
+	queue          [maxHops][]int32 // by number of hops
+	loose, settled []int32
+	gain           int64
+}
+
+// port is a port of a switch.
+type port struct {
+	sw  int32
+	num uint8
 }
 
 // mark is the best route known from a switch.
 type mark struct {
 	cost    int64 // the load along the route
+	before  int64 // the cost of the old route
 	hops    int32
 	port    uint8
 	known   bool
 	loose   bool // the switch has lost its route
 	settled bool
+	needed  bool // its move matters
 }
 
-func newSearch(s *state) *search {
-	return &search{state: s, load: slices.Clone(s.load), marks: make([]mark, s.height)}
+func newSearch(s *state, load []int64) *search {
+	load = slices.Clone(load)
+	return &search{state: s, load: load, scale: newScale(s.graph, load), marks: make([]mark, s.height)}
 }
 
-func (s *search) begin(lid int, mending bool) {
-	s.old, s.home, s.mending = s.of(lid), s.homes[lid], mending
+func (s *search) begin(lid int, column []byte, mending bool) {
+	s.old, s.home, s.mending = column, s.homes[lid], mending
 	s.column = append(s.column[:0], s.old...)
-	s.weigh(s.load, lid, s.old, -1)
+	s.scale.weigh(s.graph, lid, s.old, -1)
+	s.loose, s.settled, s.gain = s.loose[:0], s.settled[:0], 0
 	clear(s.marks)
 }
 
@@ -50,6 +62,7 @@ func (s *search) mark(u int32) *mark {
 			c := s.channel(u, m.port)
 			next := s.mark(s.head[c])
 			m.hops, m.cost = next.hops+1, next.cost+s.load[c]
+			m.before = next.before + s.load[c]
 		}
 	}
 	return m
@@ -59,8 +72,7 @@ func (s *search) mark(u int32) *mark {
 // drained links count as wrong only if vacate is set. It reports whether the ranks left
 // a route for every switch. The new routes are in s.column.
 func (s *search) mend(lid int, vacate bool) bool {
-	s.begin(lid, true)
-	s.loose = s.loose[:0]
+	s.begin(lid, s.of(lid), true)
 	for u, port := range s.old {
 		switch u := int32(u); {
 		case !s.wrong(u, s.home, port):
@@ -87,8 +99,8 @@ func (s *search) mend(lid int, vacate bool) bool {
 		}
 	}
 	s.spread()
-	s.weigh(s.load, lid, s.column, +1)
-	return !slices.ContainsFunc(s.loose, func(u int32) bool { return !s.marks[u].settled })
+	s.scale.weigh(s.graph, lid, s.column, +1)
+	return len(s.settled) == len(s.loose)
 }
 
 func (s *search) loosen(u int32) {
@@ -97,16 +109,50 @@ func (s *search) loosen(u int32) {
 	}
 }
 
-// improve moves routes of a soundly routed LID onto the given channels, wherever that makes them better.
-func (s *search) improve(lid int, channels []entry) {
-	s.begin(lid, false)
-	for _, e := range channels {
+// improve puts in s.column a sound column with its routes moved onto the given ports, wherever that makes
+// them better. It leaves the loads as they were. The gain is the load that hosts avoid, and one for each shorter route.
+func (s *search) improve(lid int, column []byte, ports []port) (gain int64) {
+	home := s.homes[lid]
+	if !slices.ContainsFunc(ports, func(p port) bool { return s.tempts(p, home, column) }) {
+		return 0
+	}
+	s.begin(lid, column, false)
+	for _, e := range ports {
 		if s.serves(e.sw, s.home) {
-			s.offer(e.sw, e.port, s.channel(e.sw, e.port))
+			s.offer(e.sw, e.num, s.channel(e.sw, e.num))
 		}
 	}
 	s.spread()
-	s.weigh(s.load, lid, s.column, +1)
+	s.prune()
+	s.scale.weigh(s.graph, lid, column, +1)
+	return s.gain
+}
+
+// tempts reports whether the route by a port is short enough to be worth weighing.
+func (s *search) tempts(p port, h home, column []byte) bool {
+	if !s.serves(p.sw, h) {
+		return false
+	}
+	// Walk both routes in step.
+	u, v := p.sw, s.head[s.channel(p.sw, p.num)]
+	for ; u != h.sw; v = s.head[s.channel(v, column[v])] {
+		if u = s.head[s.channel(u, column[u])]; v == h.sw {
+			return h.host || u != h.sw
+		}
+	}
+	return false
+}
+
+// prune takes back the moves that no host's route uses and that save no hops, since each costs a write.
+func (s *search) prune() {
+	for _, u := range slices.Backward(s.settled) {
+		m, was := &s.marks[u], s.channel(u, s.old[u])
+		if m.needed || s.hosts[u] > 0 || !s.allowed(u, was) {
+			s.marks[s.head[s.channel(u, m.port)]].needed = true
+		} else {
+			s.column[u] = s.old[u]
+		}
+	}
 }
 
 // offer proposes that u route by a port, whose channel is c.
@@ -125,6 +171,10 @@ func (s *search) offer(u int32, port uint8, c channel) {
 		return
 	}
 	if s.allowed(u, c) {
+		if hops < m.hops {
+			m.needed = true
+			s.gain++
+		}
 		m.hops, m.cost, m.port = hops, cost, port
 		s.queue[hops] = append(s.queue[hops], u)
 	}
@@ -135,7 +185,7 @@ func (s *search) allowed(u int32, c channel) bool {
 	if !s.rises(c, s.column[s.head[c]]) {
 		return false
 	}
-	if s.mending || s.rank[c] >= s.rankOf(u, s.old[u]) {
+	if s.mending || s.rank[c] >= s.rankOf(u, s.column[u]) {
 		return true
 	}
 	return !slices.ContainsFunc(s.live[u], func(a arc) bool {
@@ -151,7 +201,10 @@ func (s *search) spread() {
 			if m.settled || !s.allowed(u, s.channel(u, m.port)) {
 				continue
 			}
-			m.settled, s.column[u] = true, m.port
+			m.settled, s.column[u], s.settled = true, m.port, append(s.settled, u)
+			if s.home.host {
+				s.gain += int64(s.hosts[u]) * max(m.before-m.cost, 0)
+			}
 			for _, a := range s.open[u] {
 				if w := &s.marks[a.to]; !w.settled && (w.loose || !s.mending) {
 					s.offer(a.to, s.portOf(a.to, a.back), a.back)

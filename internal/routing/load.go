@@ -1,0 +1,56 @@
+package routing
+
+// maxHops ends the walk along a route, which in found tables may be a loop.
+const maxHops = 64
+
+// scale adds routes to the loads of channels. A channel's load is the number of
+// pairs of a host and a host's LID whose route takes it.
+type scale struct {
+	load        []int64
+	here, there []int64 // by switch: the hosts whose packets are there after this hop and the next
+	front, next []int32
+}
+
+func newScale(g *graph, load []int64) *scale {
+	return &scale{load: load, here: make([]int64, len(g.seats)), there: make([]int64, len(g.seats))}
+}
+
+// weigh adds one LID's routes, or with a sign of -1 takes them off.
+func (s *scale) weigh(g *graph, lid int, column []byte, sign int64) {
+	if !g.homes[lid].host {
+		return
+	}
+	s.front = append(s.front[:0], g.senders...)
+	for _, u := range s.front {
+		s.here[u] = int64(g.hosts[u])
+	}
+	s.flow(g, column, sign)
+}
+
+// weighFrom adds one route for the given number of hosts.
+func (s *scale) weighFrom(g *graph, u int32, column []byte, hosts int64) {
+	s.front, s.here[u] = append(s.front[:0], u), 1
+	s.flow(g, column, hosts)
+}
+
+// flow moves all packets on together, hop by hop, so that routes which merge are followed once.
+func (s *scale) flow(g *graph, column []byte, factor int64) {
+	load, here, there, front, next := s.load, s.here, s.there, s.front, s.next
+	for hops := 0; len(front) > 0; hops++ {
+		next = next[:0]
+		for _, u := range front {
+			hosts, c := here[u], g.channel(u, column[u])
+			if here[u] = 0; g.head[c] == nowhere || hops == maxHops {
+				continue
+			}
+			v := g.head[c]
+			if there[v] == 0 {
+				next = append(next, v)
+			}
+			there[v] += hosts
+			load[c] += factor * hosts
+		}
+		here, there, front, next = there, here, next, front
+	}
+	s.front, s.next = front, next
+}

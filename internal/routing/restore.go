@@ -1,0 +1,97 @@
+package routing
+
+import (
+	"cmp"
+	"slices"
+)
+
+// restore brings fresh ports into use. The routes that move onto them leave room behind, so a second
+// round offers the ports that lost much of their load; without it balance would wear away fault by fault.
+func (p *planner) restore(fresh []port) error {
+	p.catchUp()
+	if target, ok := p.perfectRoutes(); ok {
+		return p.moveTo(target)
+	}
+	search, routes := newSearch(p.state, p.load), make([][]byte, len(p.homes))
+	for lid := range routes {
+		routes[lid] = p.of(lid)
+	}
+	search.attract(routes, fresh)
+	search.attract(routes, p.openPorts(func(c channel) bool { return search.load[c] < p.load[c]-p.load[c]/4 }))
+	schedule := newSchedule(p.state)
+	for lid, column := range routes {
+		schedule.move(lid, column)
+	}
+	return p.commit(schedule)
+}
+
+// perfectRoutes gives D-mod-K's routes if the fabric is an intact fat tree again, and the
+// tables were those routes before its faults. Search alone would not keep shifts apart.
+func (p *planner) perfectRoutes() (target columns, ok bool) {
+	if newTree(p.graph).odd > 0 {
+		return target, false
+	}
+	o := p.bestOrder(nil)
+	rank := o.ranks(p.graph)
+	if !rank.admit(p.graph, p.turns) {
+		return target, false
+	}
+	target = p.routeCold(o)
+	agreement := 0
+	for lid, h := range p.homes {
+		held, wanted := p.of(lid), target.of(lid)
+		if h.sw == nowhere {
+			copy(wanted, held)
+			continue
+		}
+		for _, u := range p.senders {
+			if agreement--; held[u] == wanted[u] {
+				agreement += 2
+			}
+		}
+	}
+	if agreement > 0 {
+		p.rank = rank
+	}
+	return target, agreement > 0
+}
+
+// attract moves routes onto the given ports. The LIDs with most to gain choose
+// first: they are those that were driven off when the ports were lost.
+func (s *search) attract(routes [][]byte, ports []port) {
+	if ports == nil {
+		return
+	}
+	gains := make([]int64, len(routes))
+	inParallel(shares, func(share int) {
+		trial := newSearch(s.state, s.load)
+		for lid := share; lid < len(routes); lid += shares {
+			gains[lid] = trial.improve(lid, routes[lid], ports)
+		}
+	})
+	var lids []int
+	for lid, gain := range gains {
+		if gain > 0 {
+			lids = append(lids, lid)
+		}
+	}
+	slices.SortStableFunc(lids, func(a, b int) int { return cmp.Compare(gains[b], gains[a]) })
+	for _, lid := range lids {
+		if s.improve(lid, routes[lid], ports) > 0 {
+			routes[lid] = slices.Clone(s.column)
+			s.scale.weigh(s.graph, lid, s.old, -1)
+			s.scale.weigh(s.graph, lid, s.column, +1)
+		}
+	}
+}
+
+func (g *graph) openPorts(keep func(channel) bool) (ports []port) {
+	for u, arcs := range g.open {
+		for _, a := range arcs {
+			if keep(a.out) {
+				ports = append(ports, port{int32(u), a.port})
+			}
+		}
+	}
+	return ports
+}
