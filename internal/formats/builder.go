@@ -2,7 +2,6 @@ package formats
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 
 	"github.com/weft-fabric/weft/events"
@@ -18,8 +17,11 @@ const (
 
 // Builder collects nodes and cables in any order, and fills in what they leave unsaid.
 type Builder struct {
-	parts []*Part
-	ports int
+	parts  []*Part
+	ports  int
+	path   string
+	design bool // it tells how a fabric should be, in ibdm's terms
+	noLMC  bool // it gives each port's first LID only
 }
 
 // Part is a node that is not yet in a fabric.
@@ -29,6 +31,9 @@ type Part struct {
 	name    string
 	sockets []socket // by port number
 	line    int
+	standIn bool   // its GUID is made up
+	system  string // in a design, the name of its chassis
+	slot    string // its place in a chassis
 }
 
 // socket is what is known of a port.
@@ -38,6 +43,7 @@ type socket struct {
 	guid   mad.GUID
 	lid    mad.LID
 	lmc    mad.LMC
+	panel  string // what is printed beside its connector
 }
 
 // plug addresses a socket.
@@ -50,6 +56,13 @@ func (p plug) socket() *socket { return &p.part.sockets[p.num] }
 func (p plug) String() string  { return p.ref().String() }
 func (p plug) ref() events.Port {
 	return events.Port{Node: events.Node{GUID: p.part.guid, Name: p.part.name}, Num: p.num}
+}
+
+func (p plug) exists() error {
+	if p.num == 0 || p.num > p.part.NumPorts {
+		return fmt.Errorf("%v has no port %d: its ports are 1 to %d", p.ref().Node, p.num, p.part.NumPorts)
+	}
+	return nil
 }
 
 // Add starts a node with the given number of ports. The first becomes NodeID 1.
@@ -99,8 +112,8 @@ func (p *Part) free(num int) int {
 func join(a, b plug, signal events.Signal) error {
 	for _, ends := range [...][2]plug{{a, b}, {b, a}} {
 		near, far := ends[0], ends[1]
-		if near.num == 0 || near.num > near.part.NumPorts {
-			return fmt.Errorf("%v has no port %d: its ports are 1 to %d", near.ref().Node, near.num, near.part.NumPorts)
+		if err := near.exists(); err != nil {
+			return err
 		}
 		if near == far {
 			return fmt.Errorf("%v is cabled to itself", near)
@@ -123,30 +136,31 @@ func slower(a, b events.Signal) events.Signal {
 }
 
 // complete fills in what a file does not say of a link.
-func complete(s events.Signal) events.Signal {
-	return events.Signal{Width: cmp.Or(s.Width, mad.Width4x), Speed: cmp.Or(s.Speed, mad.HDR), MTU: mad.MTU4096, VLs: mad.VLs8}
+func (b *Builder) complete(s events.Signal) events.Signal {
+	speed := mad.HDR
+	if b.design {
+		speed = mad.SDR
+	}
+	return events.Signal{Width: cmp.Or(s.Width, mad.Width4x), Speed: cmp.Or(s.Speed, speed), MTU: mad.MTU4096, VLs: mad.VLs8}
 }
 
 // Build makes the fabric.
 func (b *Builder) Build() (*Model, error) {
-	if len(b.parts) == 0 {
-		return nil, errors.New("it describes no node")
-	}
-	m := &Model{Fabric: fabric.New()}
+	m := &Model{Fabric: fabric.New(), from: *b}
 	b.identify(m)
 	var err error
 	add := func(body events.Body) { err = cmp.Or(err, m.Add(body)) }
 	for _, p := range b.parts {
 		add(p.found())
 		for _, at := range p.endPorts() {
-			add(at.described())
+			add(b.described(at))
 		}
 	}
 	for _, p := range b.parts {
 		for num, s := range p.sockets {
 			near := plug{p, uint8(num)}
 			if s.peer.part != nil && cmp.Or(cmp.Compare(p.guid, s.peer.part.guid), cmp.Compare(near.num, s.peer.num)) < 0 {
-				add(&events.LinkUp{OnLink: events.OnLink{A: near.ref(), B: s.peer.ref()}, Signal: complete(s.signal)})
+				add(&events.LinkUp{OnLink: events.OnLink{A: near.ref(), B: s.peer.ref()}, Signal: b.complete(s.signal)})
 			}
 		}
 	}
@@ -166,10 +180,10 @@ func (p *Part) found() *events.NodeFound {
 	return &events.NodeFound{OnNode: events.OnNode{Node: plug{part: p}.ref().Node}, Hardware: hardware}
 }
 
-func (p plug) described() *events.PortDescribed {
+func (b *Builder) described(p plug) *events.PortDescribed {
 	e := &events.PortDescribed{OnPort: events.OnPort{Port: p.ref()}, PortGUID: p.socket().guid, PKeys: []mad.PKey{mad.DefaultPKey}}
 	if p.num == 0 {
-		e.Internal = complete(events.Signal{})
+		e.Internal = b.complete(events.Signal{})
 	}
 	return e
 }
@@ -184,71 +198,4 @@ func (p *Part) endPorts() (ends []plug) {
 		}
 	}
 	return ends
-}
-
-// identify gives each node and end port a GUID of its own. Those that lack one
-// are numbered as ibsim does it; a second claim to a GUID is a flaw, and gets a stand-in.
-func (b *Builder) identify(m *Model) {
-	nodes, ports := map[mad.GUID]plug{}, map[mad.GUID]plug{}
-	claim := func(claims map[mad.GUID]plug, guid *mad.GUID, by plug) {
-		if holder, taken := claims[*guid]; taken {
-			m.flaw(DuplicateGUID, "%v (line %d) has GUID %v, as %v (line %d) does",
-				by.ref().Node, by.part.line, *guid, holder.ref().Node, holder.part.line)
-			*guid = 0
-		} else if *guid != 0 {
-			claims[*guid] = by
-		}
-	}
-	for _, p := range b.parts {
-		stated := p.guid
-		claim(nodes, &p.guid, plug{part: p})
-		for _, at := range p.endPorts() {
-			if p.guid != stated && ports[at.socket().guid].part == nodes[stated].part {
-				at.socket().guid = 0 // part of the same flaw
-			}
-			claim(ports, &at.socket().guid, at)
-		}
-	}
-	unused := func(claims map[mad.GUID]plug, guid mad.GUID, by plug) mad.GUID {
-		for guid == 0 || claims[guid].part != nil {
-			guid += 1 << 40
-		}
-		claims[guid] = by
-		return guid
-	}
-	next := map[mad.NodeType]mad.GUID{mad.Adapter: 0x100000, mad.Switch: 0x200000, mad.Router: 0x300000}
-	for _, p := range b.parts {
-		if p.guid == 0 {
-			p.guid = unused(nodes, next[p.Type], plug{part: p})
-			if next[p.Type]++; p.Type != mad.Switch {
-				next[p.Type] += mad.GUID(p.NumPorts)
-			}
-		}
-		for _, at := range p.endPorts() {
-			if at.socket().guid == 0 {
-				at.socket().guid = unused(ports, p.guid+mad.GUID(at.num), at)
-			}
-		}
-	}
-}
-
-// address gives ports the LIDs that they may keep. A fabric with no LID at all has no flaw: it was never brought up.
-func (b *Builder) address(m *Model) {
-	var bare []plug
-	for _, p := range b.parts {
-		for _, at := range p.endPorts() {
-			s := at.socket()
-			if !s.lid.IsUnicast() || s.lid%s.lmc.Count() != 0 {
-				bare = append(bare, at)
-			} else if err := m.Add(&events.LIDAssigned{OnPort: events.OnPort{Port: at.ref()}, PortGUID: s.guid, LID: s.lid, LMC: s.lmc}); err != nil {
-				m.flaw(DuplicateLID, "%v", err)
-			}
-		}
-	}
-	addressed := m.MaxLID() > 0
-	for _, at := range bare {
-		if s := at.socket(); addressed || s.lid != 0 {
-			m.flaw(InvalidLID, "%v has LID %d with LMC %d, so nothing can reach it", at, s.lid, s.lmc)
-		}
-	}
 }

@@ -19,12 +19,13 @@ import (
 var (
 	netSetting = regexp.MustCompile(`(?i)^(vendid|devid|sysimgguid|switchguid|caguid|hcaguids|rtguid)\s*=\s*(\w+)(?:\((\w+)\))?`)
 	netNode    = regexp.MustCompile(`(?i)^(switch|ca|hca|rt)\s+(\d+)\s+"([^"]+)"\s*(?:#\s*(?:"(.*)")?(.*))?$`)
-	netStart   = regexp.MustCompile(`(?i)^(?:(?:switch|ca|hca|rt)\s+\d+\s+"|\[\d+(?:$|\]$|\][\s"(\[]))`)
+	netStart   = regexp.MustCompile(`(?i)^(?:(?:switch|ca|hca|rt)\s+\d+\s+"|(?:vendid|devid|(?:sysimg|switch|ca|rt)guid|hcaguids)\s*=|\[\d+(?:$|\]$|\][\s"(\[]))`)
 	netForeign = regexp.MustCompile(`(?i)^(?:include\s+"|module\s*=|@\[)`)
 	netPort    = regexp.MustCompile(`^\[(\d+)\](?:\[ext (\d+)\])?\s*(?:\((\w+)\))?\s*"([^"]+)"\s*\[(\d+)\]`)
 	netAddress = regexp.MustCompile(`(?i)\blid\s+(\d+)(?:\s+lmc\s+(\d+))?`)
 	netSignal  = regexp.MustCompile(`(?i)\s(\d+x)(\S*)`)
 	netOption  = regexp.MustCompile(`\b([wse])=(\d+)`)
+	netChip    = regexp.MustCompile(`(?i)chip \d+`)
 	netGUIDID  = regexp.MustCompile(`(?i)^[SHR]-([0-9a-f]{16})$`)
 )
 
@@ -48,25 +49,32 @@ type netCable struct {
 	line   int
 }
 
-func readIBNetDiscover(s *scanner, b *Builder) {
-	r := netReader{scanner: s, builder: b, byID: map[string][]*Part{}}
-	for line := range s.lines() {
-		if m := netPort.FindStringSubmatch(line); m != nil && r.node != nil {
-			r.readPort(m, line[len(m[0]):])
-		} else if m := netNode.FindStringSubmatch(line); m != nil {
-			r.readNode(m)
-		} else if m := netSetting.FindStringSubmatch(line); m != nil {
-			r.readSetting(m)
-		} else if netStart.MatchString(line) {
-			s.garbled(`Switch 36 "name", and under it [1] "peer"[2]`)
-		} else if netForeign.MatchString(line) {
-			s.fail("ibsim's includes, modules and aliases are not read: load the file in ibsim, and save what ibnetdiscover prints")
-		}
-	}
-	r.connect()
+func openNet(s *scanner, into *Files) reader {
+	return &netReader{scanner: s, builder: into.draft(s), byID: map[string][]*Part{}}
 }
 
-func (r *netReader) readSetting(m []string) {
+func (r *netReader) read(line string) bool {
+	if m := netPort.FindStringSubmatch(line); m != nil && r.node != nil {
+		r.readPort(m, line[len(m[0]):])
+	} else if m := netNode.FindStringSubmatch(line); m != nil {
+		r.readNode(m)
+	} else if m := netSetting.FindStringSubmatch(line); m != nil {
+		r.readSetting(m, line[len(m[0]):])
+	} else if netStart.MatchString(line) {
+		r.garbled(`Switch 36 "name", and under it [1] "peer"[2]`)
+	} else if netForeign.MatchString(line) {
+		r.fail("ibsim's includes, modules and aliases are not read: load the file in ibsim, and save what ibnetdiscover prints")
+	} else {
+		return false
+	}
+	return true
+}
+
+func (r *netReader) readSetting(m []string, rest string) {
+	if _, place, grouped := strings.Cut(rest, "#"); grouped {
+		r.next.slot += place // such as "Chassis 1", then "ISR9288 Line 3 Chip 1"
+	}
+	r.next.line = r.Line
 	switch strings.ToLower(m[1]) {
 	case "vendid":
 		r.next.VendorID = uint32(r.number("vendor ID", m[2], 16, 1<<24-1))
@@ -98,7 +106,8 @@ func (r *netReader) readNode(m []string) {
 	if r.check(err); err != nil {
 		return
 	}
-	p.VendorID, p.DeviceID, p.SystemGUID, p.guid, p.line = r.next.VendorID, r.next.DeviceID, r.next.SystemGUID, r.next.guid, r.line
+	p.VendorID, p.DeviceID, p.SystemGUID, p.guid, p.line = r.next.VendorID, r.next.DeviceID, r.next.SystemGUID, r.next.guid, r.Line
+	p.slot = mad.Description([]byte(strings.Join(strings.Fields(netChip.ReplaceAllString(r.next.slot, "")), " ")))
 	if named := netGUIDID.FindStringSubmatch(id); named != nil && p.guid == 0 {
 		p.guid = r.guid(named[1])
 	}
@@ -118,13 +127,19 @@ func (r *netReader) readAddress(s *socket, text string) {
 }
 
 func (r *netReader) readPort(m []string, rest string) {
-	c := netCable{from: plug{r.node, r.port(m[1], 10)}, to: m[4], port: r.port(m[5], 10), line: r.line}
+	c := netCable{from: plug{r.node, r.port(m[1], 10)}, to: m[4], port: r.port(m[5], 10), line: r.Line}
 	options, comment, _ := strings.Cut(rest, "#")
 	c.signal = r.readOptions(options)
 	if found := netSignal.FindStringSubmatch(comment[strings.LastIndexByte(comment, '"')+1:]); found != nil {
 		c.signal = signal(found[1], found[2])
 	}
-	if r.node.Type != mad.Switch && c.from.num <= r.node.NumPorts {
+	if r.check(c.from.exists()); r.err != nil {
+		return
+	}
+	if m[2] != "" {
+		c.from.socket().panel = strings.TrimSpace(r.node.slot + " port " + m[2])
+	}
+	if r.node.Type != mad.Switch {
 		own, _, _ := strings.Cut(comment, `"`)
 		c.from.socket().guid = r.guid(m[3])
 		r.readAddress(c.from.socket(), own)
@@ -148,8 +163,11 @@ func (r *netReader) readOptions(text string) (s events.Signal) {
 	return s
 }
 
-// connect joins the cables. Each must be listed from both ends, which shows up a file that was cut short.
-func (r *netReader) connect() {
+// end joins the cables. Each must be listed from both ends, which shows up a file that was cut short.
+func (r *netReader) end() {
+	if r.next.line != 0 {
+		r.failAt(r.next.line, "the file is cut off before the node that this line belongs to")
+	}
 	type route struct {
 		from, to         string
 		fromPort, toPort uint8
@@ -174,7 +192,7 @@ func (r *netReader) connect() {
 		case back == nil:
 			r.failAt(c.line, "%v is cabled to port %d of %q (line %d), which does not say the same: is the file cut off or edited?",
 				c.from, c.port, c.to, r.byID[to][0].line)
-		case back.line == r.line && back.signal.Mbps() == 0 && c.signal.Mbps() != 0 && netGUIDID.MatchString(c.to):
+		case back.line == r.Line && back.signal.Mbps() == 0 && c.signal.Mbps() != 0 && netGUIDID.MatchString(c.to):
 			r.failAt(back.line, "the file is cut off in the middle of this line")
 		default:
 			if err := join(c.from, back.from, c.signal); err != nil {
@@ -187,7 +205,10 @@ func (r *netReader) connect() {
 // WriteIBNetDiscover writes f as ibnetdiscover would print it, in a form that
 // ibsim loads. The manager's node comes first, since ibsim attaches clients there.
 func WriteIBNetDiscover(w io.Writer, f *fabric.Fabric) error {
-	out := bufio.NewWriter(w)
+	return buffered(w, func(out *bufio.Writer) { writeNet(out, f) })
+}
+
+func writeNet(out io.Writer, f *fabric.Fabric) {
 	fmt.Fprint(out, "#\n# Topology file: generated by Weft\n#\n")
 	nodes := f.Sorted()
 	if claimed := f.Manager.Claimed; claimed != nil {
@@ -202,7 +223,6 @@ func WriteIBNetDiscover(w io.Writer, f *fabric.Fabric) error {
 			writeNetPort(out, f, n.End(num))
 		}
 	}
-	return out.Flush()
 }
 
 func netID(n *fabric.Node) string {

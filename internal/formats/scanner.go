@@ -2,10 +2,10 @@ package formats
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"strconv"
 	"strings"
 
@@ -18,42 +18,59 @@ import (
 
 const maxLine = 64 << 10
 
+// Origin is a line of a file.
+type Origin struct {
+	Path string
+	Line int
+}
+
+func (o Origin) String() string { return fmt.Sprintf("%s, line %d", o.Path, o.Line) }
+
+// Errorf makes an error that points at the line.
+func (o Origin) Errorf(format string, args ...any) error {
+	return fmt.Errorf("%v: %w", o, fmt.Errorf(format, args...))
+}
+
 // scanner gives every reader its lines, trimmed and never empty. It keeps the
 // first error and then yields no more, so readers convert fields without checking each.
 type scanner struct {
-	source *bufio.Scanner
+	Origin // of text
 	text   string
-	line   int
-	again  bool // yield text once more
+	source *bufio.Scanner
+	read   int // lines, with the empty ones
 	err    error
 }
 
-func newScanner(r io.Reader) *scanner {
+func newScanner(path string, r io.Reader) *scanner {
 	source := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	source.Buffer(make([]byte, maxLine), maxLine)
-	return &scanner{source: source}
+	source.Buffer(nil, maxLine)
+	source.Split(terminalLines)
+	return &scanner{Origin: Origin{Path: path}, source: source}
 }
 
-func (s *scanner) lines() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for s.next() && yield(s.text) {
-		}
+// terminalLines also ends a line at a lone carriage return, as progress lines and prompts do.
+func terminalLines(data []byte, atEOF bool) (int, []byte, error) {
+	advance, line, err := bufio.ScanLines(data, atEOF)
+	rest := line
+	if advance == 0 {
+		rest = data
 	}
+	if i := bytes.IndexByte(bytes.TrimRight(rest, "\r"), '\r'); i >= 0 {
+		return i + 1, data[:i], nil
+	}
+	return advance, line, err
 }
 
 func (s *scanner) next() bool {
-	if s.again {
-		s.again = false
-		return true
-	}
 	for s.err == nil && s.source.Scan() {
-		s.line++
-		if s.text = strings.TrimSpace(s.source.Text()); s.text != "" {
+		s.read++
+		if text := strings.TrimSpace(s.source.Text()); text != "" {
+			s.text, s.Line = text, s.read
 			return true
 		}
 	}
 	if err := s.source.Err(); errors.Is(err, bufio.ErrTooLong) {
-		s.failAt(s.line+1, "it is longer than %d bytes, which no line of a fabric file is", maxLine)
+		s.failAt(s.read+1, "it is longer than %d bytes, which no line of a fabric file is", maxLine)
 	} else if s.err == nil {
 		s.err = err
 	}
@@ -62,11 +79,11 @@ func (s *scanner) next() bool {
 
 func (s *scanner) failAt(line int, format string, args ...any) {
 	if s.err == nil {
-		s.err = fmt.Errorf("line %d: %w", line, fmt.Errorf(format, args...))
+		s.err = Origin{s.Path, line}.Errorf(format, args...)
 	}
 }
 
-func (s *scanner) fail(format string, args ...any) { s.failAt(s.line, format, args...) }
+func (s *scanner) fail(format string, args ...any) { s.failAt(s.Line, format, args...) }
 
 func (s *scanner) check(err error) {
 	if err != nil {
@@ -85,7 +102,7 @@ func (s *scanner) number(what, digits string, base int, most uint64) uint64 {
 		return 0
 	}
 	bare := digits
-	if base == 16 && len(bare) > 2 && bare[0] == '0' && bare[1]|0x20 == 'x' {
+	if base == 16 && hasHexPrefix(bare) {
 		bare = bare[2:]
 	}
 	v, err := strconv.ParseUint(bare, base, 64)
@@ -125,3 +142,5 @@ func signal(width, speed string) (s events.Signal) {
 }
 
 func gbps(s mad.Speed) string { return strconv.FormatFloat(float64(s.Mbps())/1000, 'f', -1, 64) }
+
+func hasHexPrefix(text string) bool { return len(text) >= 2 && text[0] == '0' && text[1]|0x20 == 'x' }

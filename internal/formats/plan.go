@@ -1,0 +1,93 @@
+package formats
+
+import (
+	"encoding/csv"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// Cable is a row of a cabling plan, as it is written there.
+type Cable struct {
+	Origin
+	Devices, Ports [2]string
+}
+
+var (
+	planStart   = regexp.MustCompile(`(?i)(?:start|end)[ _]?(?:device|port)["\s]*?([,;\t|]).*(?:start|end)[ _]?(?:device|port)|^[^#,;\t][^,;\t]*([,;\t])["\s]*port\s*\d+["\s]*[,;\t]`)
+	planHeading = regexp.MustCompile(`(?i)^#?\s*(?:fields:)?\s*(start|end)[ _]?(device|port)\s*$`)
+)
+
+// planReader reads a cabling plan. It takes the rest of the file, since a quoted cell may run over several lines.
+type planReader struct {
+	*scanner
+	into  *Files
+	last  int // the line that rows has reached
+	rows  strings.Builder
+	comma rune
+}
+
+func openPlan(s *scanner, into *Files) reader {
+	m := planStart.FindStringSubmatch(s.text)
+	return &planReader{scanner: s, into: into, last: 1, comma: rune((m[1] + m[2])[0])}
+}
+
+func (r *planReader) read(string) bool {
+	r.rows.WriteString(strings.Repeat("\n", r.Line-r.last))
+	r.rows.WriteString(r.source.Text()) // untrimmed, since a tab may be a separator
+	r.last = r.Line
+	return true
+}
+
+func (r *planReader) end() {
+	table := csv.NewReader(strings.NewReader(r.rows.String()))
+	table.Comma, table.FieldsPerRecord, table.LazyQuotes, table.TrimLeadingSpace = r.comma, -1, true, r.comma != '\t'
+	columns, width := []int{0, 1, 2, 3}, 0
+	for r.err == nil {
+		row, err := table.Read()
+		if errors.Is(err, io.EOF) {
+			return
+		}
+		if r.check(err); err != nil {
+			return
+		}
+		line, _ := table.FieldPos(0)
+		switch at := (Origin{r.Path, line}); {
+		case slices.ContainsFunc(row, planHeading.MatchString):
+			columns = r.readHeader(at, row)
+		case len(row) == 1 || strings.HasPrefix(row[0], "#"): // a prompt or a comment
+		case len(row) <= slices.Max(columns) || line == r.last && len(row) < width:
+			r.failAt(line, "the row has only %d cells: is the file cut off?", len(row))
+		default:
+			r.readRow(at, row, columns)
+			width = len(row)
+		}
+	}
+}
+
+func (r *planReader) readHeader(at Origin, row []string) (columns []int) {
+	for _, want := range [...]string{"StartDevice", "StartPort", "EndDevice", "EndPort"} {
+		column := slices.IndexFunc(row, func(cell string) bool { return strings.EqualFold(planHeading.ReplaceAllString(cell, "$1$2"), want) })
+		if column < 0 {
+			r.failAt(at.Line, "the header has no column %s", want)
+		}
+		columns = append(columns, column)
+	}
+	return columns
+}
+
+func (r *planReader) readRow(at Origin, row []string, columns []int) {
+	cell := func(i int) string { return mad.Description([]byte(strings.TrimSpace(row[columns[i]]))) }
+	c := Cable{at, [2]string{cell(0), cell(2)}, [2]string{cell(1), cell(3)}}
+	switch {
+	case c.Devices[1] == "" && c.Ports[1] == "": // an empty row, or a port that is to stay free
+	case slices.Contains(c.Devices[:], "") || slices.Contains(c.Ports[:], ""):
+		r.failAt(at.Line, "a cable needs a device and a port at each end")
+	default:
+		r.into.Plan = append(r.into.Plan, c)
+	}
+}
