@@ -28,6 +28,12 @@ func (d *Damage) Error() string {
 
 func logDir(state string) string { return filepath.Join(state, "log") }
 
+// Exists reports whether path is a state folder, with a log in it.
+func Exists(path string) bool {
+	files, _ := list(logDir(path))
+	return len(files.events)+len(files.snapshots) > 0
+}
+
 // lock makes the state folder if need be, and holds it until the returned file is closed.
 func lock(state string) (*os.File, error) {
 	if err := os.MkdirAll(logDir(state), 0o700); err != nil {

@@ -3,7 +3,6 @@ package fabric
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -55,7 +54,27 @@ func (f *Fabric) only(text string, found []End) (End, error) {
 
 // Match finds all that a name, a GUID or a LID may mean, in order of GUID.
 // Letter case is ignored, and a host's name finds each of its adapters.
-func (f *Fabric) Match(text string) []End {
+func (f *Fabric) Match(text string) []End { return f.Directory().Match(text) }
+
+// Directory answers many questions about one fabric's names, each in constant time.
+type Directory struct {
+	f           *Fabric
+	full, short map[string][]End
+}
+
+// Directory indexes the names as they are now.
+func (f *Fabric) Directory() Directory {
+	d := Directory{f, map[string][]End{}, map[string][]End{}}
+	for _, n := range f.Sorted() {
+		full, short := strings.ToLower(strings.TrimSpace(n.Name)), strings.ToLower(ShortName(n.Name))
+		d.full[full], d.short[short] = append(d.full[full], n.End(0)), append(d.short[short], n.End(0))
+	}
+	return d
+}
+
+// Match is Fabric.Match. The caller must not change the result.
+func (d Directory) Match(text string) []End {
+	f := d.f
 	if parts := guidForm.FindStringSubmatch(text); parts != nil {
 		guid, _ := mad.ParseGUID(parts[1] + parts[2])
 		if n := f.ByGUID(guid); n != nil {
@@ -65,15 +84,8 @@ func (f *Fabric) Match(text string) []End {
 			return []End{end}
 		}
 	}
-	for _, name := range []func(string) string{strings.TrimSpace, ShortName} {
-		var found []End
-		for n := range f.Nodes() {
-			if text != "" && strings.EqualFold(name(n.Name), text) {
-				found = append(found, n.End(0))
-			}
-		}
-		if found != nil {
-			slices.SortFunc(found, f.compare)
+	for _, names := range [...]map[string][]End{d.full, d.short} {
+		if found := names[strings.ToLower(text)]; found != nil && text != "" {
 			return found
 		}
 	}

@@ -43,3 +43,13 @@ func (t Table) Diff(old Table) (runs []events.Run) {
 	}
 	return runs
 }
+
+// Routed reports whether any switch is known to hold a table.
+func (f *Fabric) Routed() bool {
+	for n := range f.Nodes() {
+		if len(n.LFT) > 0 {
+			return true
+		}
+	}
+	return false
+}
