@@ -29,7 +29,11 @@ type commands struct {
 
 	Status   statusCommand   `cmd:"" help:"Show the health of a fabric and its manager."`
 	Events   eventsCommand   `cmd:"" help:"Print what has happened, or follow what happens."`
-	Topology topologyCommand `cmd:"" help:"Print the fabric, as it is or as it was."`
+	Topology topologyCommand `cmd:"" help:"Print the fabric, as it is or as it was, or convert a file."`
+	Check    checkCommand    `cmd:"" help:"Verify a fabric, its routes and its cabling, live or from files."`
+	Diff     diffCommand     `cmd:"" help:"Compare two fabrics, or two moments of one."`
+	Whatif   whatifCommand   `cmd:"" help:"Say what losing a link or a switch would cut off or slow down."`
+	Route    routeCommand    `cmd:"" help:"Route a fabric file offline, and write OpenSM's dump files."`
 	Log      logCommand      `cmd:"" help:"Verify, back up, restore, repair or export the event log."`
 	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of events."`
 	Version  versionCommand  `cmd:"" help:"Print the release."`

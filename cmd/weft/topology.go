@@ -2,27 +2,56 @@ package main
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/internal/history"
 )
 
 type topologyCommand struct {
-	stateFlag
-	atFlag
-	Format string `help:"Print as text, or as ibnetdiscover would, which simulators load." enum:"text,ibnetdiscover" default:"text"`
+	sourceFlags
+	Format string `help:"Print text, ibnetdiscover (which simulators load) or graphviz; or write topo or opensm files." enum:"text,ibnetdiscover,graphviz,topo,opensm" default:"text"`
+	Out    string `help:"The folder for topo or opensm files." placeholder:"DIR"`
 }
 
-func (c topologyCommand) Run(e *env) error {
-	if e.json && c.Format != "text" {
+// written is the files that a command wrote.
+type written struct {
+	Files []string `json:"files"`
+}
+
+func (w written) String() string { return "Wrote " + strings.Join(w.Files, "\nWrote ") }
+
+func (c *topologyCommand) Run(e *env) error {
+	switch several := c.Format == "topo" || c.Format == "opensm"; {
+	case several != (c.Out != ""):
+		return errors.New("--out DIR goes with --format topo and --format opensm, which write several files")
+	case e.json && !several && c.Format != "text":
 		return errors.New("--json and --format each choose a form: give one")
 	}
-	f, err := c.folder().Fabric(e.ctx, c.At)
+	s, err := c.load(e)
 	if err != nil {
 		return err
 	}
-	if c.Format == "ibnetdiscover" {
-		return formats.WriteIBNetDiscover(e.stdout, f)
+	var outputs []formats.Output
+	switch c.Format {
+	case "ibnetdiscover":
+		return formats.WriteIBNetDiscover(e.stdout, s.Fabric)
+	case "graphviz":
+		return formats.WriteGraphviz(e.stdout, s.Fabric)
+	case "topo":
+		outputs = formats.Topo(s.Model)
+	case "opensm":
+		lanes, err := s.files.Lanes(s.Model)
+		if err != nil {
+			return err
+		}
+		outputs = formats.Dumps(s.Fabric, lanes)
+	default:
+		return e.print(history.TopologyOf(s.Fabric))
 	}
-	return e.print(history.TopologyOf(f))
+	files, err := formats.WriteFolder(c.Out, outputs)
+	if err != nil {
+		return err
+	}
+	return e.print(written{files})
 }

@@ -72,13 +72,17 @@ func buffered(w io.Writer, write func(*bufio.Writer)) error {
 // Dumps is the files that OpenSM leaves, and those on lanes that ibdmchk takes. Lanes may be nil.
 func Dumps(f *fabric.Fabric, lanes Lanes) []Output {
 	d := dumper{f, slices.DeleteFunc(f.Sorted(), func(n *fabric.Node) bool { return !n.IsSwitch() }), lanes}
-	outputs := []Output{
-		{"opensm-subnet.lst", d.subnet}, {"opensm.fdbs", d.fdbs}, {"opensm-lfts.dump", d.lfts}, {"opensm.mcfdbs", d.mcfdbs},
-		{Name: "weft.psl"}, {Name: "weft.slvl"},
+	outputs := []Output{{"opensm-subnet.lst", d.subnet}, {"opensm.mcfdbs", d.mcfdbs}}
+	optional := func(wanted bool, name string, write func(*bufio.Writer)) {
+		if !wanted {
+			write = nil
+		}
+		outputs = append(outputs, Output{name, write})
 	}
-	if lanes != nil {
-		outputs[4].Write, outputs[5].Write = d.pathSLs, d.slToVL
-	}
+	optional(f.Routed(), "opensm.fdbs", d.fdbs)
+	optional(f.Routed(), "opensm-lfts.dump", d.lfts)
+	optional(lanes != nil, "weft.psl", d.pathSLs)
+	optional(lanes != nil, "weft.slvl", d.slToVL)
 	return outputs
 }
 

@@ -181,7 +181,9 @@ func (f *Files) read(path string, r io.Reader, optional bool) error {
 			r.end()
 		}
 	}
-	f.designs = append(f.designs, design)
+	if len(design.systems)+len(design.cables) > 0 {
+		f.designs = append(f.designs, design)
+	}
 	return s.err
 }
 

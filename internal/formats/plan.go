@@ -38,7 +38,7 @@ func openPlan(s *scanner, into *Files) reader {
 
 func (r *planReader) read(string) bool {
 	r.rows.WriteString(strings.Repeat("\n", r.Line-r.last))
-	r.rows.WriteString(r.source.Text()) // untrimmed, since a tab may be a separator
+	r.rows.WriteString(r.raw) // since a tab may be a separator
 	r.last = r.Line
 	return true
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -36,6 +37,8 @@ func (o Origin) Errorf(format string, args ...any) error {
 type scanner struct {
 	Origin // of text
 	text   string
+	raw    string // text, untrimmed
+	block  string // the lines after it
 	source *bufio.Scanner
 	read   int // lines, with the empty ones
 	err    error
@@ -43,28 +46,39 @@ type scanner struct {
 
 func newScanner(path string, r io.Reader) *scanner {
 	source := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	source.Buffer(nil, maxLine)
-	source.Split(terminalLines)
+	source.Buffer(make([]byte, maxLine), maxLine)
+	source.Split(wholeLines)
 	return &scanner{Origin: Origin{Path: path}, source: source}
 }
 
-// terminalLines also ends a line at a lone carriage return, as progress lines and prompts do.
-func terminalLines(data []byte, atEOF bool) (int, []byte, error) {
-	advance, line, err := bufio.ScanLines(data, atEOF)
-	rest := line
-	if advance == 0 {
-		rest = data
+// wholeLines yields all the lines that are at hand at once, since a dump has millions.
+func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
+	end := bytes.LastIndexByte(data, '\n') + 1
+	switch {
+	case atEOF && len(data) > 0:
+		end = len(data)
+	case end == 0 && len(data) > 0:
+		end = bytes.LastIndexByte(data[:len(data)-1], '\r') + 1
 	}
-	if i := bytes.IndexByte(bytes.TrimRight(rest, "\r"), '\r'); i >= 0 {
-		return i + 1, data[:i], nil
+	if end == 0 {
+		return 0, nil, nil
 	}
-	return advance, line, err
+	return end, data[:end], nil
 }
 
+// A lone carriage return ends a line too, as it does after progress reports and prompts.
+var returns = regexp.MustCompile(`\r+\n?`)
+
 func (s *scanner) next() bool {
-	for s.err == nil && s.source.Scan() {
+	for s.err == nil && (s.block != "" || s.source.Scan()) {
+		if s.block == "" {
+			if s.block = s.source.Text(); strings.Contains(s.block, "\r") {
+				s.block = returns.ReplaceAllLiteralString(s.block, "\n")
+			}
+		}
+		s.raw, s.block, _ = strings.Cut(s.block, "\n")
 		s.read++
-		if text := strings.TrimSpace(s.source.Text()); text != "" {
+		if text := strings.TrimSpace(s.raw); text != "" {
 			s.text, s.Line = text, s.read
 			return true
 		}

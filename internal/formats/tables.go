@@ -20,7 +20,7 @@ const maxEntries = 1 << 30
 // Tables is what dumps say that switches hold, by node GUID.
 type Tables struct {
 	Unicast map[mad.GUID]*Table
-	Owners  map[mad.LID]Owner // where a dump names the port that has a LID
+	Owners  []Owner // by LID; zero where no dump names the port
 
 	multicast map[mad.GUID]*multicastTable
 	pathSLs   map[mad.GUID]*Table // with an SL in place of each port
@@ -111,7 +111,7 @@ type unicastReader struct {
 
 func openUnicast(s *scanner, into *Files) reader {
 	if into.Owners == nil {
-		into.Owners = map[mad.LID]Owner{}
+		into.Owners = make([]Owner, mad.MaxUnicastLID+1)
 	}
 	return &unicastReader{scanner: s, Tables: &into.Tables}
 }
@@ -237,8 +237,8 @@ func inferLMC(m *Model) {
 // matchOwners takes LIDs from the tables for a fabric that has none, and otherwise holds the two to agree.
 func (t *Tables) matchOwners(m *Model) error {
 	bare := m.MaxLID() == 0
-	for _, lid := range slices.Sorted(maps.Keys(t.Owners)) {
-		owner := t.Owners[lid]
+	for i, owner := range t.Owners {
+		lid := mad.LID(i)
 		switch end := m.ByPortGUID(owner.PortGUID); {
 		case !end.Valid():
 		case bare && m.Port(end).LID == 0:

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/weft-fabric/weft/internal/control"
+	"github.com/weft-fabric/weft/internal/formats"
+	"github.com/weft-fabric/weft/internal/history"
+	"github.com/weft-fabric/weft/internal/shapes"
+	"github.com/weft-fabric/weft/store"
+)
+
+// sourceFlags is embedded by every command that takes its fabric from files or from a state folder.
+type sourceFlags struct {
+	Paths []string `arg:"" optional:"" name:"path" help:"Files, folders of them, or a shape such as ft2:36. Without any, the state folder's fabric."`
+	stateFlag
+	atFlag
+
+	stateGiven bool // and not only by default
+}
+
+// AfterApply is called by the parser.
+func (s *sourceFlags) AfterApply(line *kong.Context) error {
+	s.stateGiven = slices.ContainsFunc(line.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "state" })
+	return nil
+}
+
+func (s *sourceFlags) load(e *env) (source, error) {
+	if len(s.Paths) == 0 || s.stateGiven {
+		return loadSource(e, s.At, s.folder(), s.Paths...)
+	}
+	return loadSource(e, s.At, "", s.Paths...)
+}
+
+// source is a fabric, and the files that came with it.
+type source struct {
+	*formats.Model
+	files *formats.Files
+}
+
+// loadSource takes the fabric from state if that is set, or else from the paths, of which one may be a state folder or a shape.
+func loadSource(e *env, at history.Moment, state control.Folder, paths ...string) (s source, err error) {
+	if state == "" && store.Exists(paths[0]) {
+		state, paths = control.Folder(paths[0]), paths[1:]
+	}
+	s.Model = &formats.Model{}
+	switch {
+	case state != "":
+		s.Fabric, err = state.Fabric(e.ctx, at)
+	case !at.IsZero():
+		err = errors.New("only a state folder has earlier moments: a file has one")
+	case shapes.IsShape(paths[0]):
+		s.Fabric, err = shapes.Generate(paths[0])
+		paths = paths[1:]
+	}
+	if err == nil {
+		s.files, err = formats.Load(paths...)
+	}
+	switch {
+	case err != nil:
+	case s.Fabric == nil:
+		s.Model, err = s.files.Model()
+	case s.files.Discovered():
+		err = errors.New("two fabrics were given: give one at a time, or compare them with weft diff")
+	default:
+		s.Fabric = s.Fork()
+		err = s.files.Apply(s.Model)
+	}
+	return s, err
+}
