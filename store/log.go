@@ -29,8 +29,9 @@ const (
 
 const (
 	// A lone event is committed promptly, so that subscribers hear of a trap.
-	// A burst is committed in few groups, so that the manager keeps its core.
-	promptDelay = 2 * time.Millisecond
+	// What follows it waits longer, and a burst longer still, so that the manager keeps its core.
+	promptDelay = time.Millisecond
+	followDelay = 10 * time.Millisecond
 	burstDelay  = 50 * time.Millisecond
 	burstWeight = 64
 
@@ -64,7 +65,6 @@ type Log struct {
 	waiters  []func(error)
 
 	timer   *loop.Timer
-	delay   time.Duration
 	writing *group // nil while the disk is idle
 	failure error  // of the last commit
 	alarmed bool
@@ -91,7 +91,7 @@ func Open(dir string, l *loop.Loop, o Options) (*Log, error) {
 		return nil, err
 	}
 	o.MaxAge, o.MaxBytes = cmp.Or(o.MaxAge, DefaultMaxAge), cmp.Or(o.MaxBytes, DefaultMaxBytes)
-	log := &Log{loop: l, options: o, lock: held, delay: promptDelay}
+	log := &Log{loop: l, options: o, lock: held}
 	if log.history, err = Read(dir); err == nil {
 		log.fabric, log.upkeep.backlog, err = log.history.fold(log.history.Head().Seq)
 	}
@@ -129,7 +129,9 @@ func (l *Log) Append(e events.Event) {
 		l.queue, l.queued = append(l.queue, e), l.queued+weight
 		l.bound()
 	}
-	l.schedule()
+	if l.writing == nil && !l.timer.Pending() {
+		l.timer = l.loop.After(promptDelay, l.commit)
+	}
 }
 
 // bound drops a queue that has grown too long.
@@ -160,12 +162,6 @@ func (l *Log) Sync(done func(error)) {
 }
 
 func (l *Log) pending() bool { return len(l.queue) > 0 || l.lost != "" }
-
-func (l *Log) schedule() {
-	if l.writing == nil && !l.timer.Pending() {
-		l.timer = l.loop.After(l.delay, l.commit)
-	}
-}
 
 func (l *Log) commit() {
 	if l.writing != nil || !l.pending() && l.upkeep.state != wanted {
@@ -200,28 +196,23 @@ func (h *History) write(g *group) error {
 }
 
 func (l *Log) committed(g *group, err error) {
-	l.timer.Stop()
-	l.delay = promptDelay
+	delay := followDelay
 	if g.weight >= burstWeight {
-		l.delay = burstDelay
+		delay = burstDelay
 	}
 	if err != nil {
 		l.fail(err)
 		l.requeue(g)
-		l.delay = retryDelay
+		delay = retryDelay
 	} else if l.lost == "" {
 		l.failure = nil
 		l.sound()
 	}
-	l.writing = nil
+	l.timer.Stop()
+	l.writing, l.timer = nil, l.loop.After(delay, l.commit)
 	l.answer(&g.waiters, err)
-	l.tend(g, err)
-	if len(l.waiters) > 0 {
+	if l.tend(g, err); len(l.waiters) > 0 {
 		l.commit()
-	} else if l.pending() || l.delay == burstDelay {
-		// The timer also runs out a burst: if it finds nothing to do, the next event is a lone one.
-		l.schedule()
-		l.delay = promptDelay
 	}
 }
 

@@ -20,6 +20,11 @@ import (
 	"github.com/weft-fabric/weft/events"
 )
 
+const (
+	requestLimit = 2 * time.Second
+	retryDelay   = 100 * time.Millisecond
+)
+
 // AccessFile, in a manager's state folder, holds the Access to its embedded server.
 const AccessFile = "nats.json"
 
@@ -77,7 +82,7 @@ func (state stateDialer) Dial(network, _ string) (net.Conn, error) {
 
 // New reads the named fabric over a connection that the caller made, as to an outside cluster.
 func New(conn *nats.Conn, fabric events.Fabric) (*Client, error) {
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(requestLimit))
+	js, err := jetstream.New(conn)
 	return &Client{conn, js, fabric}, cmp.Or(fabric.Validate(), err)
 }
 
@@ -87,7 +92,7 @@ func (c *Client) Close() { c.conn.Close() }
 // Head is the position of the last event in the stream. Following from it gives only what is new.
 func (c *Client) Head(ctx context.Context) (head events.Position, err error) {
 	err = c.retry(ctx, func(ctx context.Context) error {
-		s, err := c.js.Stream(ctx, c.fabric.Stream())
+		s, err := c.stream(ctx)
 		if err != nil || s.CachedInfo().State.Msgs == 0 {
 			return err
 		}
@@ -98,8 +103,16 @@ func (c *Client) Head(ctx context.Context) (head events.Position, err error) {
 	return head, err
 }
 
+func (c *Client) stream(ctx context.Context) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	return c.js.Stream(ctx, c.fabric.Stream())
+}
+
 // Get fetches the event that JetStream numbers n. That is not the event's own sequence number.
 func Get(ctx context.Context, s jetstream.Stream, n uint64) (e events.Event, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
 	msg, err := s.GetMsg(ctx, n)
 	if err != nil {
 		return e, err
@@ -122,7 +135,7 @@ func (f final) Unwrap() error { return f.error }
 // retry outlasts an absent manager or server, until ctx ends.
 func (c *Client) retry(ctx context.Context, try func(context.Context) error) error {
 	for {
-		err := try(ctx)
+		err := c.attempt(ctx, try)
 		switch {
 		case err == nil || errors.As(err, new(final)):
 			return err
@@ -140,7 +153,21 @@ func (c *Client) retry(ctx context.Context, try func(context.Context) error) err
 	}
 }
 
-const (
-	requestLimit = 2 * time.Second
-	retryDelay   = 100 * time.Millisecond
-)
+// attempt gives up as soon as the connection breaks, since its requests and consumers are then lost.
+func (c *Client) attempt(ctx context.Context, try func(context.Context) error) error {
+	broken := c.conn.StatusChanged(nats.RECONNECTING, nats.CLOSED)
+	defer c.conn.RemoveStatusListener(broken)
+	if !c.conn.IsConnected() {
+		return nats.ErrDisconnected
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-broken:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return try(ctx)
+}

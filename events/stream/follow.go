@@ -35,7 +35,7 @@ func (c *Client) Follow(ctx context.Context, after events.Position) iter.Seq2[ev
 
 // follow reads through one JetStream consumer until something goes wrong.
 func (c *Client) follow(ctx context.Context, at *cursor, yield func(events.Event, error) bool) error {
-	s, err := c.js.Stream(ctx, c.fabric.Stream())
+	s, err := c.stream(ctx)
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,9 @@ func (c *Client) follow(ctx context.Context, at *cursor, yield func(events.Event
 	if err != nil {
 		return err
 	}
-	consumer, err := s.CreateConsumer(ctx, jetstream.ConsumerConfig{
+	creating, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	consumer, err := s.CreateConsumer(creating, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: start, AckPolicy: jetstream.AckNonePolicy,
 		MemoryStorage: true, Replicas: 1, InactiveThreshold: 10 * time.Second,
 	})

@@ -21,8 +21,11 @@ const (
 	batchEvents = 128
 	batchBytes  = 256 << 10
 
-	// While the manager is making events, a backlog goes out at one batch in this time, to leave it the core.
-	giveWay = 40 * time.Millisecond
+	// The manager may have only one core. A backlog pauses after each batch, or the runtime
+	// would not look for MADs meanwhile, and pauses for longer while the manager is making events.
+	shortPause = 500 * time.Microsecond
+	longPause  = 40 * time.Millisecond
+	busyFor    = 100 * time.Millisecond
 
 	// An empty stream is given no more of the past than this, which is about all that it could hold.
 	backfill = 1_000_000
@@ -39,7 +42,9 @@ type publisher struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	stored uint64 // JetStream's number for the last message
-	seen   uint64 // how far the manager had got at the last batch
+
+	seen   uint64    // how far the manager has got
+	seenAt time.Time // and when that was first noticed
 }
 
 // resume finds or makes the stream, and learns from its last event where to go on.
@@ -74,7 +79,8 @@ func (p *publisher) openStream(ctx context.Context) (err error) {
 		MaxBytes: o.MaxBytes, Replicas: o.Outside.replicas(p.conn), DenyDelete: true,
 	}
 	if o.Outside.URL == "" {
-		config.MaxConsumers = maxSubscribers
+		// What a crash takes from the stream is published again, so it need not write each message at once.
+		config.MaxConsumers, config.PersistMode = maxSubscribers, jetstream.AsyncPersistMode
 		p.stream, err = p.js.CreateOrUpdateStream(ctx, config)
 		return err
 	}
@@ -114,8 +120,7 @@ func (p *publisher) continues(ctx context.Context) (bool, error) {
 // follow publishes until it fails, or has caught up with a bus that is closing.
 func (p *publisher) follow(ctx context.Context) error {
 	for {
-		err := p.catchUp(ctx)
-		if err != nil {
+		if err := p.catchUp(ctx); err != nil {
 			return err
 		}
 		select {
@@ -183,11 +188,13 @@ func (p *publisher) send(ctx context.Context, batch []*nats.Msg, last events.Pos
 	return nil
 }
 
-// pace waits a while if the manager has made events since the last batch.
 func (p *publisher) pace(ctx context.Context) {
+	sleep(ctx, shortPause)
 	if appended := p.log.Appended(); appended != p.seen {
-		p.seen = appended
-		sleep(ctx, giveWay)
+		p.seen, p.seenAt = appended, time.Now()
+	}
+	if time.Since(p.seenAt) < busyFor {
+		sleep(ctx, longPause)
 	}
 }
 
