@@ -57,9 +57,12 @@ func (s PortSet) Ports() []int {
 	return ports
 }
 
-// Mask is the 16 ports of one position, as a table block holds them.
-func (s PortSet) Mask(position int) uint16 {
-	return uint16(s[position/4] >> (position % 4 * mad.MFTPositionSize))
+// MFTBlock is one position of one block of a table whose entries are given by a function.
+func MFTBlock(block, position int, entry func(mad.LID) PortSet) (masks mad.MFTBlock) {
+	for i := range masks {
+		masks[i] = uint16(entry(mad.MFTFirst(block) + mad.LID(i))[position/4] >> (position % 4 * mad.MFTPositionSize))
+	}
+	return masks
 }
 
 // WithMask is s and the ports that mask names at a position.

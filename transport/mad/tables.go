@@ -67,6 +67,12 @@ const (
 // MFTBlock holds, for each MLID of a block, a bit for each port of a position.
 type MFTBlock [MFTBlockSize]uint16
 
+// MFTBlockOf is the block that holds an MLID.
+func MFTBlockOf(mlid LID) int { return int(mlid-MinMulticastLID) / MFTBlockSize }
+
+// MFTFirst is the first MLID of a block.
+func MFTFirst(block int) LID { return MinMulticastLID + LID(block*MFTBlockSize) }
+
 // MFTModifier addresses one position of one block.
 func MFTModifier(block, position int) uint32 { return uint32(position)<<28 | uint32(block) }
 

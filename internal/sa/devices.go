@@ -1,0 +1,285 @@
+package sa
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// owner is an end port with its node.
+type owner struct {
+	fabric.End
+	*fabric.Port
+	node *fabric.Node
+}
+
+func (q *Query) owner(end fabric.End) owner {
+	n := q.f.Node(end.Node)
+	if n.IsSwitch() {
+		end.Port = 0
+	}
+	return owner{end, &n.Ports[end.Port], n}
+}
+
+// owners yields the end ports that the requester may see: the one that has lid
+// if the query's first component counts, or else all, in order of GUID.
+func (q *Query) owners(lid mad.LID) iter.Seq[owner] {
+	if q.has(mad.RecordLID) {
+		return q.among(q.f.ByLID(lid))
+	}
+	return q.everyone()
+}
+
+func (q *Query) everyone() iter.Seq[owner] {
+	var ends []fabric.End
+	if q.mayScan() {
+		for _, n := range q.f.Sorted() {
+			for num := range n.EndPorts() {
+				ends = append(ends, n.End(num))
+			}
+		}
+	}
+	return q.among(ends...)
+}
+
+func (q *Query) among(ends ...fabric.End) iter.Seq[owner] {
+	return func(yield func(owner) bool) {
+		for _, end := range ends {
+			if !end.Valid() || q.status != mad.StatusOK {
+				return
+			}
+			if o := q.owner(end); o.LID != 0 && q.sees(o.Port) && !yield(o) {
+				return
+			}
+		}
+	}
+}
+
+// ports yields the ports that an end port answers for: all of a switch's, or
+// the one wanted if that component counts; or an adapter's port itself.
+func (q *Query) ports(o owner, component mad.Mask, wanted uint8) iter.Seq[uint8] {
+	return func(yield func(uint8) bool) {
+		if !o.node.IsSwitch() {
+			yield(o.End.Port)
+			return
+		}
+		for num := range o.node.NumPorts + 1 {
+			if (!q.has(component) || num == wanted) && !yield(num) {
+				return
+			}
+		}
+	}
+}
+
+// matchPorts is match for records whose port numbers mean nothing to an adapter that is asked for by LID.
+func (q *Query) matchPorts(lid mad.LID, numbers mad.Mask) {
+	if n := q.f.Node(q.f.ByLID(lid).Node); !q.has(mad.RecordLID) || n == nil || n.IsSwitch() {
+		numbers = 0
+	}
+	q.match(mad.RecordLID | numbers)
+}
+
+// template decodes the request's record.
+func template[R any, P interface {
+	*R
+	mad.Record
+}](q *Query) (r R) {
+	mad.DecodeRecord(q.data, P(&r))
+	return r
+}
+
+// fetch decodes an attribute of o's device into r, and reports whether it is at hand.
+func (q *Query) fetch(o owner, attribute mad.Attribute, modifier uint32, r mad.Record) bool {
+	data := q.read(o.End, attribute, modifier)
+	mad.DecodeRecord(data, r)
+	return data != nil
+}
+
+func blocks(entries, size int) int { return (entries + size - 1) / size }
+
+func (q *Query) nodes() {
+	want := template[mad.NodeRecord](q)
+	q.match(mad.RecordLID)
+	owners := q.among(q.f.ByPortGUID(want.Info.PortGUID))
+	if q.has(mad.RecordLID) || !q.has(mad.NodeRecordPortGUID) {
+		owners = q.owners(want.LID)
+	}
+	for o := range owners {
+		n := o.node
+		q.emit(&mad.NodeRecord{LID: o.LID, Description: mad.NewName(n.Name), Info: mad.NodeInfo{
+			BaseVersion: mad.BaseVersion, ClassVersion: mad.ClassSubnLID.Version(), Type: n.Type, NumPorts: n.NumPorts,
+			SystemImageGUID: n.SystemGUID, NodeGUID: n.GUID, PortGUID: o.GUID, LocalPortNum: o.End.Port,
+			PartitionCap: n.PartitionCap, DeviceID: n.DeviceID, Revision: n.Revision, VendorID: n.VendorID,
+		}})
+	}
+}
+
+func (q *Query) portInfos() {
+	want := template[mad.PortInfoRecord](q)
+	var atLeast mad.PortInfo
+	ownMatch := mad.RecordLID | mad.PortInfoRecordOptions
+	if q.header.Modifier&mad.MatchCapabilityBits != 0 {
+		ownMatch |= mad.PortInfoRecordCapabilities | mad.PortInfoRecordCapabilities2
+		atLeast.Capabilities = given(q.header.Mask, mad.PortInfoRecordCapabilities, want.Info.Capabilities)
+		atLeast.Capabilities2 = given(q.header.Mask, mad.PortInfoRecordCapabilities2, want.Info.Capabilities2)
+	}
+	q.match(ownMatch)
+	r := mad.PortInfoRecord{Options: given(q.header.Mask, mad.PortInfoRecordOptions, want.Options)}
+	for o := range q.owners(want.LID) {
+		if !o.Capabilities.Has(atLeast.Capabilities) {
+			continue
+		}
+		for r.Port = range q.ports(o, mad.PortInfoRecordPort, want.Port) {
+			info := &r.Info
+			if !q.fetch(o, mad.AttrPortInfo, uint32(r.Port), info) ||
+				!info.Capabilities.Has(atLeast.Capabilities) || atLeast.Capabilities2&^info.Capabilities2 != 0 {
+				continue
+			}
+			if r.Options&mad.OptionExtendedSpeeds == 0 && info.Speed(o.Capabilities) > mad.QDR {
+				// To a requester that knows no better, the link is as fast as it can imagine.
+				const qdr = 4
+				info.LinkSpeedActive, info.LinkSpeedEnabled = qdr, info.LinkSpeedEnabled|qdr
+				info.LinkSpeedSupported |= qdr
+			}
+			r.LID, info.MKey = o.LID, 0
+			q.emit(&r)
+		}
+	}
+}
+
+func (q *Query) switchInfos() {
+	q.match(mad.RecordLID)
+	for o := range q.owners(template[mad.SwitchInfoRecord](q).LID) {
+		if r := (mad.SwitchInfoRecord{LID: o.LID}); o.node.IsSwitch() && q.fetch(o, mad.AttrSwitchInfo, 0, &r.Info) {
+			q.emit(&r)
+		}
+	}
+}
+
+func (q *Query) managers() {
+	q.match(mad.RecordLID)
+	for o := range q.owners(template[mad.SMInfoRecord](q).LID) {
+		manages := o.Capabilities.Has(mad.CapIsSM) || o.GUID == q.f.Manager.Claimed.PortGUID
+		if r := (mad.SMInfoRecord{LID: o.LID}); manages && q.fetch(o, mad.AttrSMInfo, 0, &r.Info) {
+			r.Info.SMKey = 0
+			q.emit(&r)
+		}
+	}
+}
+
+func (q *Query) links() {
+	want := template[mad.LinkRecord](q)
+	q.match(mad.LinkFromLID | mad.LinkToLID)
+	to := q.f.ByLID(want.ToLID)
+	inward := q.has(mad.LinkToLID) && !q.has(mad.LinkFromLID)
+	owners := q.among(to)
+	if !inward {
+		owners = q.owners(want.FromLID)
+	}
+	for near := range owners {
+		for num, p := range near.node.Links() {
+			far := q.owner(p.Peer)
+			switch {
+			case !near.node.IsSwitch() && num != near.End.Port, far.LID == 0, !q.sees(far.Port):
+			case inward:
+				q.emit(&mad.LinkRecord{FromLID: far.LID, FromPort: p.Peer.Port, ToPort: num, ToLID: near.LID})
+			case !q.has(mad.LinkToLID) || far.End == to:
+				q.emit(&mad.LinkRecord{FromLID: near.LID, FromPort: num, ToPort: p.Peer.Port, ToLID: far.LID})
+			}
+		}
+	}
+}
+
+func (q *Query) linearTables() {
+	q.match(mad.RecordLID)
+	for o := range q.owners(template[mad.LFTRecord](q).LID) {
+		r := mad.LFTRecord{LID: o.LID}
+		for block := range slices.Chunk(o.node.LFT, mad.LFTBlockSize) {
+			copy(r.Ports[:], block.Resized(mad.LFTBlockSize))
+			q.emit(&r)
+			r.Block++
+		}
+	}
+}
+
+func (q *Query) multicastTables() {
+	q.match(mad.RecordLID)
+	for o := range q.owners(template[mad.MFTRecord](q).LID) {
+		table := o.node.MFT
+		if len(table) == 0 {
+			continue
+		}
+		top := slices.Max(slices.Collect(maps.Keys(table)))
+		for block := 0; block <= mad.MFTBlockOf(top) && q.status == mad.StatusOK; block++ {
+			for position := range o.node.MFTPositions() {
+				masks := fabric.MFTBlock(block, position, func(mlid mad.LID) fabric.PortSet { return table[mlid] })
+				q.emit(&mad.MFTRecord{LID: o.LID, Block: uint16(block), Position: uint8(position), Masks: masks})
+			}
+		}
+	}
+}
+
+func (q *Query) pkeyTables() {
+	if !q.trusted() {
+		q.fail(mad.StatusRequestInvalid)
+	}
+	want := template[mad.PKeyRecord](q)
+	q.matchPorts(want.LID, mad.PKeyRecordPort)
+	const size = len(mad.PKeyBlock{})
+	for o := range q.owners(want.LID) {
+		for port := range q.ports(o, mad.PKeyRecordPort, want.Port) {
+			external := port != o.End.Port
+			room := mad.SwitchInfo{PartitionEnforcementCap: o.node.PartitionCap}
+			if external {
+				q.fetch(o, mad.AttrSwitchInfo, 0, &room)
+			}
+			for block := range blocks(int(room.PartitionEnforcementCap), size) {
+				r := mad.PKeyRecord{LID: o.LID, Port: port, Block: uint16(block)}
+				copy(r.PKeys[:], o.PKeys[min(block*size, len(o.PKeys)):])
+				if !external || q.fetch(o, mad.AttrPKeyTable, mad.PKeyModifier(port, block), &r.PKeys) {
+					q.emit(&r)
+				}
+			}
+		}
+	}
+}
+
+func (q *Query) laneMaps() {
+	want := template[mad.SLToVLRecord](q)
+	q.matchPorts(want.LID, mad.SLToVLRecordInPort|mad.SLToVLRecordOutPort)
+	for o := range q.owners(want.LID) {
+		for out := range q.ports(o, mad.SLToVLRecordOutPort, want.OutPort) {
+			for in := range q.ports(o, mad.SLToVLRecordInPort, want.InPort) {
+				r := mad.SLToVLRecord{LID: o.LID}
+				if o.node.IsSwitch() {
+					r.InPort, r.OutPort = in, out
+				}
+				if q.fetch(o, mad.AttrSLToVLTable, mad.SLToVLModifier(r.InPort, r.OutPort), &r.VLs) {
+					q.emit(&r)
+				}
+			}
+		}
+	}
+}
+
+func (q *Query) arbitrationTables() {
+	want := template[mad.VLArbitrationRecord](q)
+	q.matchPorts(want.LID, mad.VLArbitrationRecordPort)
+	for o := range q.owners(want.LID) {
+		for port := range q.ports(o, mad.VLArbitrationRecordPort, want.Port) {
+			var info mad.PortInfo
+			q.fetch(o, mad.AttrPortInfo, uint32(port), &info)
+			const size = uint8(len(mad.VLArbitrationBlock{}))
+			low, high := info.VLArbitrationLowCap, info.VLArbitrationHighCap
+			for i, exists := range [...]bool{low > 0, low > size, high > 0, high > size} {
+				r := mad.VLArbitrationRecord{LID: o.LID, Port: port, Block: uint8(mad.VLArbitrationLow + i)}
+				if exists && q.fetch(o, mad.AttrVLArbitration, mad.VLArbitrationModifier(port, r.Block), &r.Weights) {
+					q.emit(&r)
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,292 @@
+package sa
+
+import (
+	"math"
+	"slices"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// pathEnd is one end of a path, with the LIDs that it may use.
+type pathEnd struct {
+	owner
+	gid         mad.GID
+	first, lids mad.LID
+}
+
+// pathRequest is a PathRecord or a MultiPathRecord, with what does not count zeroed.
+type pathRequest struct {
+	mad.PathRecord
+	bounds
+	mask mad.Mask
+}
+
+func (q *Query) pathRequest(r *mad.PathRecord, mask mad.Mask) pathRequest {
+	want := pathRequest{*r, bounds{
+		bound(mask, mad.PathMTUSelector, r.MTU), bound(mask, mad.PathRateSelector, r.Rate),
+		bound(mask, mad.PathPacketLifeSelector, r.PacketLife),
+	}, mask}
+	want.ServiceID = given(mask, mad.PathServiceID, r.ServiceID)
+	want.PathTraits = mad.PathTraits{
+		RawTraffic: given(mask, mad.PathRawTraffic, r.RawTraffic), Reversible: given(mask, mad.PathReversible, r.Reversible),
+		FlowLabel: given(mask, mad.PathFlowLabel, r.FlowLabel), HopLimit: given(mask, mad.PathHopLimit, r.HopLimit),
+		TrafficClass: given(mask, mad.PathTrafficClass, r.TrafficClass), QoSClass: given(mask, mad.PathQoSClass, r.QoSClass),
+		PKey: given(mask, mad.PathPKey, r.PKey), SL: given(mask, mad.PathSL, r.SL),
+	}
+	if !want.valid() {
+		q.fail(mad.StatusRequestInvalid)
+	}
+	return want
+}
+
+func (q *Query) paths() {
+	var r mad.PathRecord
+	r.Decode(q.data)
+	want := q.pathRequest(&r, q.header.Mask)
+	if q.has(mad.PathDGID) && r.DGID.IsMulticast() {
+		q.groupPath(&want)
+		return
+	}
+	q.ends = q.ends[:0]
+	sources := q.pathEnds(mad.PathSGID, mad.PathSLID, r.SGID, r.SLID)
+	destinations := q.pathEnds(mad.PathDGID, mad.PathDLID, r.DGID, r.DLID)
+	perPair, single := math.MaxInt, q.header.Method == mad.Get
+	if single {
+		perPair = 1
+	} else if q.has(mad.PathNumbPath) {
+		perPair = int(r.NumbPath)
+	}
+	if !single && len(sources)*len(destinations) > maxReply/q.typ.Size {
+		q.fail(mad.StatusNoResources)
+	}
+	for d := range destinations {
+		for s := range sources {
+			from, to, before := &sources[s], &destinations[d], q.records
+			for n := mad.LID(0); n < from.lids*to.lids && q.records-before < perPair && q.spend(1); n++ {
+				q.path(&want, from, to, n)
+			}
+			if single && q.records > 0 || q.status != mad.StatusOK {
+				return
+			}
+		}
+	}
+}
+
+// pathEnds lists the ends that a GID, a LID, both or neither stand for.
+func (q *Query) pathEnds(byGID, byLID mad.Mask, gid mad.GID, lid mad.LID) []pathEnd {
+	start := len(q.ends)
+	switch {
+	case q.has(byGID):
+		end := q.byGID(gid)
+		if other := q.f.ByLID(lid); q.has(byLID) && other != end {
+			if end.Valid() && other.Valid() {
+				q.fail(mad.StatusRequestInvalid)
+			}
+			return nil
+		}
+		q.addEnd(end, gid)
+	case q.has(byLID):
+		q.addEnd(q.f.ByLID(lid), mad.GID{})
+	default:
+		for o := range q.everyone() {
+			q.addEnd(o.End, mad.GID{})
+		}
+	}
+	if len(q.ends) > start && q.has(byLID) {
+		q.ends[start].first, q.ends[start].lids = lid, 1
+	}
+	return q.ends[start:]
+}
+
+// addEnd adds an end port to q.ends, if the requester may see it. A zero gid stands for the port's own.
+func (q *Query) addEnd(end fabric.End, gid mad.GID) {
+	if !end.Valid() {
+		return
+	}
+	if o := q.owner(end); o.LID != 0 && q.sees(o.Port) {
+		if gid == (mad.GID{}) {
+			gid = q.gid(o.GUID)
+		}
+		q.ends = append(q.ends, pathEnd{o, gid, o.LID, o.LMC.Count()})
+	}
+}
+
+// path emits the nth path between two ends, if it is as wanted. The first
+// paths pair LIDs off in order, since those are routed furthest apart.
+func (q *Query) path(want *pathRequest, from, to *pathEnd, n mad.LID) {
+	r := want.PathRecord
+	few, many := min(from.lids, to.lids), max(from.lids, to.lids)
+	r.SLID, r.DLID, r.Preference = n%few, (n%few+n/few)%many, uint8(2*min(n/few, 1))
+	if from.lids > to.lids {
+		r.SLID, r.DLID = r.DLID, r.SLID
+	}
+	r.SGID, r.DGID, r.SLID, r.DLID = from.gid, to.gid, r.SLID+from.first, r.DLID+to.first
+	if r.PKey = q.partition(want, from.Port, to.Port); r.PKey == 0 {
+		return
+	}
+
+	out, back := walk(q.f, &from.owner, &to.owner, r.SLID, r.DLID)
+	if !out.arrived || want.Reversible && !back.arrived {
+		if q.admin != nil && q.admin.manager.Rerouting() {
+			q.fail(unanswered)
+		}
+		return
+	}
+	if r.Reversible = back.arrived; r.Reversible {
+		out.mtu, out.mbps = min(out.mtu, back.mtu), min(out.mbps, back.mbps)
+	}
+	life := q.options.PacketLife
+	if from.End == to.End {
+		life = 0
+	}
+	mtu, mtuOK := mtus.fit(want.mtu, out.mtu)
+	rate, rateOK := rates.fit(want.rate, mad.RateOf(out.mbps))
+	life, lifeOK := lives.fit(want.life, life)
+	r.MTU, r.Rate, r.PacketLife = mad.Exact(mtu), mad.Exact(rate), mad.Exact(life)
+	if q.options.PathSL != nil {
+		r.SL = q.options.PathSL(q.f, r)
+	}
+	if mtuOK && rateOK && lifeOK && given(want.mask, mad.PathSL, r.SL) == want.SL &&
+		(!want.mask.Has(mad.PathPreference) || r.Preference == want.Preference) {
+		r.Encode(q.room())
+		q.keep()
+	}
+}
+
+// partition returns a key with which two ports may talk, and that the requester may know of, or 0.
+func (q *Query) partition(want *pathRequest, from, to *fabric.Port) mad.PKey {
+	for _, key := range from.PKeys {
+		asked := want.mask.Has(mad.PathPKey)
+		switch {
+		case key.Partition() == 0, asked && key.Partition() != want.PKey.Partition():
+		case from != to && !slices.ContainsFunc(to.PKeys, key.Admits), from != q.port && !q.within(key):
+		case asked:
+			return want.PKey
+		default:
+			return key
+		}
+	}
+	return 0
+}
+
+// groupPath answers for a multicast destination.
+func (q *Query) groupPath(want *pathRequest) {
+	g := q.f.Group(want.DGID)
+	if g == nil || !q.within(g.PKey) || !want.suit(&g.Group) || q.has(mad.PathPKey) && want.PKey.Partition() != g.PKey.Partition() {
+		return
+	}
+	if q.has(mad.PathSGID) && g.Member(want.SGID.GUID()) == nil {
+		return
+	}
+	if source := q.f.ByLID(want.SLID); q.has(mad.PathSLID) && (!source.Valid() || g.Member(q.f.Port(source).GUID) == nil) {
+		return
+	}
+	q.match(^(mad.PathDLID | mad.PathSL | mad.PathFlowLabel | mad.PathHopLimit | mad.PathTrafficClass))
+	q.emit(&mad.PathRecord{
+		ServiceID: want.ServiceID, DGID: g.MGID, DLID: g.MLID, SGID: want.SGID, SLID: want.SLID,
+		PathTraits: mad.PathTraits{
+			FlowLabel: g.FlowLabel, HopLimit: g.HopLimit, TrafficClass: g.TrafficClass, NumbPath: 1, PKey: g.PKey, SL: g.SL,
+			MTU: mad.Exact(g.MTU), Rate: mad.Exact(g.Rate), PacketLife: mad.Exact(g.PacketLife),
+		},
+	})
+}
+
+// multiPaths gives each pair of ends a path before it gives any a second, so the paths share little.
+func (q *Query) multiPaths() {
+	r := template[mad.MultiPathRecord](q)
+	mask := mad.TraitsMask(q.header.Mask) | given(q.header.Mask, mad.MultiPathServiceID, mad.PathServiceID)
+	want := q.pathRequest(&mad.PathRecord{ServiceID: r.ServiceID, PathTraits: r.PathTraits}, mask)
+	if !q.has(mad.MultiPathSGIDs | mad.MultiPathDGIDs) {
+		q.fail(mad.StatusInsufficientComponents)
+	}
+	q.typ, q.ends = mad.RecordTypeFor(mad.AttrPathRecord), q.ends[:0]
+	for _, gid := range slices.Concat(r.SGIDs, r.DGIDs) {
+		before := len(q.ends)
+		if q.addEnd(q.byGID(gid), gid); len(q.ends) == before {
+			q.fail(mad.StatusInvalidGID)
+			return
+		}
+	}
+	sources, destinations, limit := q.ends[:len(r.SGIDs)], q.ends[len(r.SGIDs):], math.MaxInt8
+	if mask.Has(mad.PathNumbPath) {
+		limit = int(r.NumbPath)
+	}
+	for n, more := mad.LID(0), true; more; n++ {
+		more = false
+		for i := 0; i < len(sources)*len(destinations) && q.records < limit && q.spend(1); i++ {
+			// Stepping along diagonals uses every end once before it uses any twice.
+			s := i % len(sources)
+			if from, to := &sources[s], &destinations[(s+i/len(sources))%len(destinations)]; n < from.lids*to.lids {
+				q.path(&want, from, to, n)
+				more = true
+			}
+		}
+	}
+}
+
+// A leg follows a packet through the forwarding tables, and notes the narrowest link.
+type leg struct {
+	at      *fabric.Node // nil once it is over
+	port    uint8        // by which it leaves next
+	lid     mad.LID
+	goal    fabric.End
+	arrived bool
+	mtu     mad.MTU
+	mbps    int
+}
+
+// walk follows the routes between two end ports, out and back. The two take
+// their steps in turn, so that on a large fabric they wait for memory together.
+func walk(f *fabric.Fabric, from, to *owner, slid, dlid mad.LID) (out, back leg) {
+	out = leg{at: from.node, port: from.End.Port, lid: dlid, goal: to.End, mtu: mad.MTU4096, mbps: math.MaxInt}
+	out.narrow(from.Signal)
+	out.narrow(to.Signal)
+	if from.End == to.End {
+		out.arrived = true
+		return out, out
+	}
+	back = out
+	back.at, back.port, back.lid, back.goal = to.node, to.End.Port, slid, from.End
+	for hops := 0; hops <= mad.MaxHops && (out.at != nil || back.at != nil); hops++ {
+		out.route()
+		back.route()
+		out.cross(f)
+		back.cross(f)
+	}
+	return out, back
+}
+
+func (l *leg) route() {
+	if l.at != nil && l.at.IsSwitch() {
+		l.port = l.at.LFT.Out(l.lid)
+	}
+}
+
+func (l *leg) cross(f *fabric.Fabric) {
+	n := l.at
+	if l.at = nil; n == nil || int(l.port) >= len(n.Ports) {
+		return
+	}
+	switch p := &n.Ports[l.port]; {
+	case l.port == 0:
+		l.arrived = n.End(0) == l.goal
+	case !p.Active || !p.Peer.Valid():
+	case p.Peer == l.goal:
+		l.arrived = true
+	case f.Node(p.Peer.Node).IsSwitch():
+		l.narrow(p.Signal)
+		l.at = f.Node(p.Peer.Node)
+	}
+}
+
+// narrow passes over what is unknown, as the way into a switch's port 0 may be.
+func (l *leg) narrow(s events.Signal) {
+	if s.MTU != 0 {
+		l.mtu = min(l.mtu, s.MTU)
+	}
+	if mbps := s.Mbps(); mbps != 0 {
+		l.mbps = min(l.mbps, mbps)
+	}
+}
