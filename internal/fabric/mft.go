@@ -13,6 +13,14 @@ import (
 // MFT is a multicast forwarding table: the output ports for each MLID that has any.
 type MFT map[mad.LID]PortSet
 
+// Block is one position of one block of the table.
+func (t MFT) Block(number, position int) (masks mad.MFTBlock) {
+	for i := range masks {
+		masks[i] = t[mad.MFTFirst(number)+mad.LID(i)].Mask(position)
+	}
+	return masks
+}
+
 // PortSet is a set of one switch's ports.
 type PortSet [4]uint64
 
@@ -57,12 +65,9 @@ func (s PortSet) Ports() []int {
 	return ports
 }
 
-// MFTBlock is one position of one block of a table whose entries are given by a function.
-func MFTBlock(block, position int, entry func(mad.LID) PortSet) (masks mad.MFTBlock) {
-	for i := range masks {
-		masks[i] = uint16(entry(mad.MFTFirst(block) + mad.LID(i))[position/4] >> (position % 4 * mad.MFTPositionSize))
-	}
-	return masks
+// Mask is the 16 ports of one position, as a table block holds them.
+func (s PortSet) Mask(position int) uint16 {
+	return uint16(s[position/4] >> (position % 4 * mad.MFTPositionSize))
 }
 
 // WithMask is s and the ports that mask names at a position.

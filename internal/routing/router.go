@@ -30,6 +30,10 @@ type Intent struct {
 type Plan struct {
 	Summary events.RoutesPlanned
 	Stages  []Stage
+
+	// For Tree.
+	links *graph
+	rank  ranks
 }
 
 // Stage is writes that are safe in any order, once the stages before it are acknowledged.
@@ -84,6 +88,7 @@ func (r *Router) Plan(f *fabric.Fabric, intent Intent) (*Plan, error) {
 		*r = Router{}
 		return nil, err
 	}
+	p.plan.links, p.plan.rank = r.state.graph, r.state.rank
 	return p.plan, nil
 }
 

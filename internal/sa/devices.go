@@ -215,7 +215,7 @@ func (q *Query) multicastTables() {
 		top := slices.Max(slices.Collect(maps.Keys(table)))
 		for block := 0; block <= mad.MFTBlockOf(top) && q.status == mad.StatusOK; block++ {
 			for position := range o.node.MFTPositions() {
-				masks := fabric.MFTBlock(block, position, func(mlid mad.LID) fabric.PortSet { return table[mlid] })
+				masks := table.Block(block, position)
 				q.emit(&mad.MFTRecord{LID: o.LID, Block: uint16(block), Position: uint8(position), Masks: masks})
 			}
 		}

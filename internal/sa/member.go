@@ -95,8 +95,11 @@ func (q *Query) join() {
 	existing := q.f.Group(r.MGID)
 	if existing == nil {
 		g = q.newGroup(&r, end)
-	} else if g = &existing.Group; existing.Member(m.GUID) != nil {
-		m = *existing.Member(m.GUID)
+	} else {
+		g = &existing.Group
+		if old := existing.Member(m.GUID); old != nil && old.PortGUID == m.PortGUID {
+			m = *old
+		}
 	}
 	if q.status != mad.StatusOK {
 		return
