@@ -7,7 +7,10 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-var healthKinds = []Body{&Trap{}, &HoldPlaced{}, &HoldLifted{}, &ProblemRaised{}, &ProblemCleared{}}
+var healthKinds = []Body{
+	&Trap{}, &HoldPlaced{}, &HoldLifted{}, &ProblemRaised{}, &ProblemCleared{},
+	&Incident{}, &DriftFound{}, &ActorRestarted{}, &CommandReceived{},
+}
 
 // Trap is a notice from a device. Its port is empty if no known port has the issuer's LID.
 type Trap struct {

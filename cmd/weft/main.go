@@ -27,6 +27,8 @@ var errFault = errors.New("found a fault")
 type commands struct {
 	JSON bool `help:"Print JSON instead of text."`
 
+	Run      runCommand      `cmd:"" help:"Manage a fabric."`
+	Demo     demoCommand     `cmd:"" help:"Manage a simulated fabric, with faults, until interrupted."`
 	Status   statusCommand   `cmd:"" help:"Show the health of a fabric and its manager."`
 	Events   eventsCommand   `cmd:"" help:"Print what has happened, or follow what happens."`
 	Topology topologyCommand `cmd:"" help:"Print the fabric, as it is or as it was, or convert a file."`
@@ -37,6 +39,8 @@ type commands struct {
 	Log      logCommand      `cmd:"" help:"Verify, back up, restore, repair or export the event log."`
 	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of events."`
 	Version  versionCommand  `cmd:"" help:"Print the release."`
+
+	Operate operateCommands `embed:"" group:"Operating a running manager"`
 }
 
 // env is what a command has of the outside world.

@@ -10,10 +10,11 @@ import (
 
 // Apply folds one event into the model. An event that contradicts the model gives an error.
 func (f *Fabric) Apply(e events.Event) error {
-	f.Position, f.Time = e.Position, e.Time
+	f.Time = e.Time
 	if err := f.Add(e.Body); err != nil {
 		return fmt.Errorf("event %d (%s): %w", e.Seq, e.Body.Kind(), err)
 	}
+	f.Position = e.Position
 	return nil
 }
 
@@ -115,7 +116,7 @@ func (f *Fabric) addNode(e *events.NodeFound) error {
 	}
 	editMap(f, &f.byGUID)[n.GUID] = n.ID
 	for num := range n.Ports {
-		_, n.Ports[num].drained = f.Hold(n.PortRef(uint8(num)), events.Drain)
+		n.Ports[num].drained = f.held(n.PortRef(uint8(num)))
 	}
 	return nil
 }
@@ -334,6 +335,13 @@ func (f *Fabric) route(r events.Routes) error {
 
 func (f *Fabric) markDrained(p events.Port) {
 	if n := f.ByGUID(p.GUID); n != nil && p.Num <= n.NumPorts {
-		_, f.editPort(n.End(p.Num)).drained = f.Hold(p, events.Drain)
+		f.editPort(n.End(p.Num)).drained = f.held(p)
 	}
+}
+
+// held counts a port that is to be disabled as drained, so that traffic leaves it first.
+func (f *Fabric) held(p events.Port) bool {
+	_, drained := f.Hold(p, events.Drain)
+	_, disabled := f.Hold(p, events.Disable)
+	return drained || disabled
 }

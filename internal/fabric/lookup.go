@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -106,4 +107,12 @@ func ShortName(description string) string {
 	}
 	name, _, _ := strings.Cut(strings.TrimSpace(description), " ")
 	return name
+}
+
+// Names reports whether text, as Lookup takes it, means a port that may have left the fabric.
+func Names(text string, port events.Port) bool {
+	alone := New()
+	err := alone.Add(&events.NodeFound{OnNode: events.OnNode{Node: port.Node}, Hardware: events.Hardware{Type: mad.Switch, NumPorts: mad.MaxPorts}})
+	found, _ := alone.Lookup(text)
+	return err == nil && found.Valid() && found.Port == port.Num
 }

@@ -54,6 +54,7 @@ type Dispatcher struct {
 	options Options
 	stats   Stats
 	window  window
+	closed  bool
 
 	queues [priorities]queue
 	slots  [maxSlots]slot
@@ -114,6 +115,17 @@ func (d *Dispatcher) Cancel(r *Request) {
 	}
 	r.state = cancelled
 	d.failSoon(r, ErrCancelled)
+	d.pump()
+}
+
+// Close cancels every request, now and to come.
+func (d *Dispatcher) Close() {
+	d.closed = true
+	for i := range d.high {
+		if d.slots[i].request != nil {
+			d.failSoon(d.release(i), ErrCancelled)
+		}
+	}
 	d.pump()
 }
 
@@ -184,7 +196,10 @@ func (d *Dispatcher) vacate(device *Device) {
 func (d *Dispatcher) launch(i int) {
 	s, now := &d.slots[i], d.loop.Now()
 	var err error
-	if s.path, err = s.request.Device.path(&s.room); err != nil {
+	if s.path, err = s.request.Device.path(&s.room); d.closed {
+		err = ErrCancelled
+	}
+	if err != nil {
 		d.failSoon(d.release(i), err)
 		return
 	}

@@ -1,0 +1,292 @@
+package actors
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/lids"
+	"github.com/weft-fabric/weft/transport/dispatch"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+const (
+	// lidPatience is how long new LIDs wait to reach the disk before they are set anyway.
+	lidPatience = 2 * time.Second
+
+	// firstRounds is how many rounds a restless fabric may take before it is called up.
+	firstRounds = 4
+)
+
+// activation brings ports to Active, in rounds of whatever has changed.
+type activation struct {
+	*Manager
+	waiting deviceSet
+	failed  deviceSet // to try again at the next sweep
+	running bool
+	rounds  int
+	up      bool
+}
+
+func newActivation(m *Manager) *activation {
+	return &activation{Manager: m, waiting: deviceSet{}, failed: deviceSet{}}
+}
+
+func (a *activation) add(devices ...*device) {
+	for _, dev := range devices {
+		a.waiting.add(dev)
+	}
+	if a.running {
+		return
+	}
+	if !a.up && a.guard.claimed && (a.rounds >= firstRounds || len(a.waiting) == 0 && a.discovery.pending == 0) {
+		a.announce()
+	}
+	if len(a.waiting) > 0 && !a.stopped {
+		a.running = true
+		a.rounds++
+		(&round{activation: a, devices: a.take()}).run()
+	}
+}
+
+// take returns the devices that wait, with those at the far end of their inactive links.
+func (a *activation) take() []*device {
+	for _, dev := range a.waiting.take() {
+		a.waiting.add(dev)
+		for e := range dev.cabled() {
+			if peer := e.peer(); peer.device.committed && (e.state() != mad.PortActive || peer.state() != mad.PortActive) {
+				a.waiting.add(peer.device)
+			}
+		}
+	}
+	return a.waiting.take()
+}
+
+func (a *activation) announce() {
+	if problem, failed := a.model.Problem(events.Port{}, causeRouting); failed {
+		if a.config.Once {
+			a.Stop(errors.New(problem.Text))
+		}
+		return
+	}
+	a.up = true
+	census := a.model.Census()
+	a.record(&events.SubnetUp{
+		Switches: census.Switches, Adapters: census.Adapters, Links: census.Links, Inactive: census.Inactive,
+		SMPs: a.dispatcher.Stats().Sent, Seconds: a.loop.Now().Sub(a.discovery.started).Seconds(),
+	})
+	if a.unclean = false; a.config.Once {
+		a.routes.update(func(err error) { a.Stop(err) })
+	}
+}
+
+// round takes a set of devices through the steps of activation.
+type round struct {
+	*activation
+	devices  []*device
+	priority dispatch.Priority
+	cold     *barrier // open while a cold fabric's tables are written
+	refusals []refusal
+	err      error // from routing
+}
+
+// run lists the steps. Their order is what makes a change safe: stale routes
+// leave a link before it carries traffic, routes use a link only once it can,
+// and a host is Active only once it can be reached.
+func (r *round) run() {
+	if r.priority = dispatch.Bulk; r.up {
+		r.priority = dispatch.Repair
+	}
+	r.series(
+		func(next func()) { r.guard.clearToWrite(r.devices, next) },
+		r.assignLIDs,
+		r.prepare,
+		func(next func()) { r.advance(mad.PortArmed, func(end) bool { return true }, next) },
+		r.clearTrunks,
+		func(next func()) { r.advance(mad.PortActive, end.joinsSwitches, next) },
+		r.route,
+		func(next func()) {
+			r.advance(mad.PortActive, func(e end) bool { return r.err == nil && !e.joinsSwitches() }, next)
+		},
+		func(func()) { r.conclude() },
+	)
+}
+
+func (r *round) series(steps ...func(next func())) {
+	if r.Manager.activation == r.activation && !r.stopped {
+		r.devices = slices.DeleteFunc(r.devices, func(dev *device) bool { return dev.gone })
+		steps[0](func() { r.series(steps[1:]...) })
+	}
+}
+
+func (r *round) assignLIDs(next func()) {
+	found := map[mad.GUID]lids.Found{}
+	for _, dev := range r.devices {
+		for num, p := range r.model.ByGUID(dev.info.NodeGUID).EndPorts() {
+			if e := dev.end(num); e.seen().known && !e.socket().met {
+				e.socket().met = true
+				found[p.GUID] = lids.Found{LID: e.seen().LID, Active: inUse(e)}
+			}
+		}
+	}
+	novel, exhausted := false, false
+	for _, body := range lids.Assign(r.model, r.config.LMC, found) {
+		switch e := body.(type) {
+		case *events.LIDExhausted:
+			if exhausted = true; !r.raise(events.Port{}, causeLIDs, e.String()) {
+				continue
+			}
+		case *events.LIDAssigned:
+			novel = novel || e.LID != found[e.PortGUID].LID
+			if _, met := found[e.PortGUID]; !met && r.discovery.devices[e.Port.GUID] != nil {
+				r.waiting.add(r.discovery.devices[e.Port.GUID]) // it has been waiting for a LID
+			}
+		}
+		r.record(body)
+	}
+	if !exhausted {
+		r.clear(events.Port{}, causeLIDs)
+	}
+	if r.smLID() == 0 {
+		r.Stop(fmt.Errorf("no LID is left for the manager's own port, with LMC %d: lower it", r.config.LMC))
+		return
+	}
+	r.startCold()
+	if novel {
+		r.durable(lidPatience, func(error) { next() })
+	} else {
+		next()
+	}
+}
+
+// inUse reports whether anyone may be relying on an end port's LID.
+func inUse(e end) bool {
+	if e.num > 0 {
+		return e.state() == mad.PortActive
+	}
+	return slices.ContainsFunc(e.device.seen[1:], func(p seenPort) bool { return p.State == mad.PortActive })
+}
+
+func (m *Manager) smLID() mad.LID { return m.model.Port(m.locate(m.discovery.root)).LID }
+
+// startCold routes a fabric that carries no traffic yet while its ports are being set up.
+func (r *round) startCold() {
+	if r.rounds > 1 {
+		return
+	}
+	for _, dev := range r.devices {
+		if !dev.isSwitch() && slices.ContainsFunc(dev.seen, func(p seenPort) bool { return p.State == mad.PortActive }) {
+			return
+		}
+	}
+	r.cold = &barrier{}
+	done := r.cold.add()
+	r.routes.startCold(func(err error) { r.err = err; done() })
+}
+
+// each orders a job of every device that needs one, and goes on when all have ended.
+func (r *round) each(job func(*device) task, next func()) {
+	var all barrier
+	for _, dev := range r.devices {
+		if t := job(dev); t != nil && r.mayWrite() {
+			done := all.add()
+			r.tell(dev, t, r.priority, func(err error) {
+				if err != nil {
+					// It comes round again when discovery has judged it, and delays the others no further.
+					r.discovery.failed(dev, err)
+					r.devices = slices.DeleteFunc(r.devices, func(other *device) bool { return other == dev })
+				}
+				r.commitState(dev)
+				done()
+			})
+		}
+	}
+	all.wait(next)
+}
+
+func (r *round) prepare(next func()) {
+	smLID := r.smLID()
+	r.each(func(dev *device) task {
+		t := prepare{refusals: &r.refusals}
+		for e := range dev.ends() {
+			if plan, ok := r.plan(e, smLID); ok {
+				t.plans = append(t.plans, plan)
+			}
+		}
+		return t
+	}, next)
+}
+
+// advance moves the chosen ports on to a state. A port becomes Active only if its peer is at least Armed.
+func (r *round) advance(to mad.PortState, choose func(end) bool, next func()) {
+	r.each(func(dev *device) task {
+		t := advance{to: to, refusals: &r.refusals}
+		for e := range dev.ends() {
+			if peer := e.peer(); (e.num == 0 || peer.valid() && peer.state() >= to-1) && choose(e) {
+				t.ports = append(t.ports, e.num)
+			}
+		}
+		if t.ports == nil {
+			return nil
+		}
+		return t
+	}, next)
+}
+
+// clearTrunks has stale routes withdrawn from links between switches that are about to become Active.
+func (r *round) clearTrunks(next func()) {
+	for _, dev := range r.devices {
+		for e := range dev.cabled() {
+			if r.cold == nil && e.joinsSwitches() && e.state() == mad.PortArmed {
+				r.routes.update(func(err error) {
+					if r.err = err; err != nil {
+						r.conclude()
+					} else {
+						next()
+					}
+				})
+				return
+			}
+		}
+	}
+	next()
+}
+
+func (r *round) route(next func()) {
+	if r.cold == nil {
+		r.routes.update(func(err error) { r.err = err; next() })
+		return
+	}
+	r.routes.endCold()
+	r.cold.wait(next)
+}
+
+func (r *round) conclude() {
+	if r.Manager.activation != r.activation {
+		return
+	}
+	refused := map[events.Port]bool{}
+	for _, refusal := range r.refusals {
+		if e := refusal.end; !e.device.gone && (e.num == 0 || e.peer().valid()) {
+			refused[e.ref()] = true
+			r.failed.add(e.device)
+			r.raise(e.ref(), causeRefused, fmt.Sprintf("%v cannot be set up: %v; check its firmware", e.ref(), refusal.err))
+		}
+	}
+	for _, p := range r.model.Problems() {
+		if dev := r.discovery.devices[p.Port.GUID]; p.Cause == causeRefused && !refused[p.Port] && slices.Contains(r.devices, dev) {
+			r.clear(p.Port, p.Cause)
+		}
+	}
+	for _, dev := range r.devices {
+		if r.err != nil {
+			r.failed.add(dev)
+		}
+		r.health.enforce(dev)
+	}
+	r.running = false
+	r.add()
+	r.incident.conclude()
+}

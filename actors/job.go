@@ -1,0 +1,177 @@
+package actors
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weft-fabric/weft/transport/dispatch"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// An actor does one job at a time in each lane. So no reply about a port can
+// overtake a later one, and a long write of tables never delays a look at the ports.
+type laneID int
+
+const (
+	portsLane laneID = iota
+	tablesLane
+	switchInfoLane
+	laneCount
+)
+
+// pipelineDepth is how many requests a job keeps with the dispatcher while it
+// goes through a list: enough to keep a device busy, and to keep the queue short.
+const pipelineDepth = 2
+
+// A job is a series of steps. Each sends requests, and the next starts when all
+// of those are answered. The first failure ends the job.
+type job struct {
+	actor    *nodeActor
+	lane     laneID
+	priority dispatch.Priority
+	finish   func(error)
+
+	steps    []func()
+	open     []*dispatch.Request
+	children int
+	err      error
+	ended    bool
+
+	// The list that the present step goes through.
+	ask         func(int)
+	next, count int
+}
+
+// start queues a job in its lane.
+func (n *nodeActor) start(lane laneID, priority dispatch.Priority, first func(*job), finish func(error)) {
+	j := &job{actor: n, lane: lane, priority: priority, finish: finish}
+	j.then(func() { first(j) })
+	if n.lanes[lane] = append(n.lanes[lane], j); len(n.lanes[lane]) == 1 {
+		j.advance()
+	}
+}
+
+// then puts steps next in line.
+func (j *job) then(steps ...func()) { j.steps = slices.Insert(j.steps, 0, steps...) }
+
+// each calls ask for 0 to count-1, as fast as the requests that it makes are answered.
+func (j *job) each(count int, ask func(int)) { j.ask, j.next, j.count = ask, 0, count }
+
+// within makes part of this step a job of another lane.
+func (j *job) within(lane laneID, first func(*job)) {
+	j.children++
+	j.actor.start(lane, j.priority, first, func(err error) {
+		j.children--
+		j.fail(err)
+		j.advance()
+	})
+}
+
+// fail ends the job if err is not nil.
+func (j *job) fail(err error) {
+	if j.err == nil {
+		j.err = err
+	}
+}
+
+func (j *job) advance() {
+	for !j.ended {
+		switch {
+		case j.err != nil:
+			j.end()
+		case j.next < j.count && len(j.open) < pipelineDepth:
+			j.next++
+			j.ask(j.next - 1)
+		case len(j.open) > 0 || j.children > 0:
+			return
+		case len(j.steps) > 0:
+			step := j.steps[0]
+			j.steps = j.steps[1:]
+			step()
+		default:
+			j.end()
+		}
+	}
+}
+
+func (j *job) end() {
+	j.ended = true
+	for _, r := range j.open {
+		j.actor.manager.dispatcher.Cancel(r)
+	}
+	lane := &j.actor.lanes[j.lane]
+	*lane = slices.DeleteFunc(*lane, func(other *job) bool { return other == j })
+	var next *job
+	if len(*lane) > 0 {
+		next = (*lane)[0]
+	}
+	if j.finish(j.err); next != nil {
+		next.advance()
+	}
+}
+
+// smp is a request to the job's device.
+type smp struct {
+	port      uint8 // which of an adapter's ports to reach it by
+	attribute mad.Attribute
+	modifier  uint32
+	data      []byte // makes it a Set
+
+	// refused handles an error status, which otherwise fails the job.
+	refused func(mad.Status)
+}
+
+// send makes a request, and passes the attribute in its reply to use.
+func (j *job) send(s smp, use func(data []byte)) {
+	n := j.actor
+	r := &dispatch.Request{
+		Device: n.agent(s.port), Method: mad.Get, Attribute: s.attribute, Modifier: s.modifier, Data: s.data, Priority: j.priority,
+	}
+	if r.Device == nil {
+		j.fail(errGone)
+		return
+	}
+	if s.data != nil {
+		r.Method = mad.Set
+	}
+	r.Done = func(data []byte, err error) {
+		if j.ended {
+			return
+		}
+		defer n.escalate()
+		j.open = slices.DeleteFunc(j.open, func(other *dispatch.Request) bool { return other == r })
+		status, isStatus := err.(mad.Status) //nolint:errorlint // the dispatcher does not wrap
+		switch {
+		case err == nil:
+			use(data)
+		case isStatus && s.refused != nil:
+			s.refused(status)
+		default:
+			j.fail(&smpError{s.port, s.attribute, s.modifier, err})
+		}
+		j.advance()
+	}
+	j.open = append(j.open, r)
+	n.manager.dispatcher.Submit(r)
+}
+
+// smpError is a request that failed.
+type smpError struct {
+	port      uint8
+	attribute mad.Attribute
+	modifier  uint32
+	err       error
+}
+
+func (e *smpError) Error() string {
+	return fmt.Sprintf("%v (modifier %#x): %v", e.attribute, e.modifier, e.err)
+}
+
+func (e *smpError) Unwrap() error { return e.err }
+
+// encoded returns an attribute as the data of a Set.
+func encoded(encode func([]byte)) []byte {
+	data := make([]byte, mad.DataSize)
+	encode(data)
+	return data
+}

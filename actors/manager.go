@@ -1,0 +1,228 @@
+// Package actors is the subnet manager: an actor for each node and each switch,
+// and the manager that directs them.
+//
+// Work is proportional to change. Discovery follows what the hardware reports
+// and records it as events; activation brings new ports up; routing moves the
+// tables toward what the model needs. Each runs at its own pace, on one loop.
+package actors
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/internal/routing"
+	"github.com/weft-fabric/weft/transport"
+	"github.com/weft-fabric/weft/transport/dispatch"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// Log stores events. Its methods are called on the loop, and never block.
+type Log interface {
+	// Fabric is the fold of the events so far. The manager goes on folding into it.
+	Fabric() *fabric.Fabric
+	Append(events.Event)
+
+	// Sync calls done once all that was appended is durable, or cannot be made so.
+	Sync(done func(error))
+}
+
+// Config is how a manager behaves. The zero value is safe, and polls nothing.
+type Config struct {
+	Release  string
+	Prefix   mad.GUID // fe80:: if zero
+	LMC      mad.LMC
+	Priority uint8
+	MKey     mad.Key // presented to devices
+
+	Sweep     time.Duration // between checks for lost traps; 0 turns off all periodic work
+	Grace     time.Duration // for which a silent host keeps its place
+	TrapLimit int           // error traps a minute past which a port is disabled; 0 for never
+
+	Once              bool // stop after the first sweep
+	Observe           bool // never write, and never announce a manager
+	SkipTables        bool // when observing, leave forwarding tables unread
+	DiscardPartitions bool // erase the partitions that are found, instead of stopping
+
+	Routing  routing.Options
+	Dispatch dispatch.Options
+
+	Recorded func(events.Event) // sees each event, if set
+	Stopped  func(error)        // hears that the manager has stopped, if set
+}
+
+// Manager manages one subnet. All of its methods must be called on its loop.
+type Manager struct {
+	loop       *loop.Loop
+	port       transport.Port
+	log        Log
+	config     Config
+	dispatcher *dispatch.Dispatcher
+	system     *system
+
+	model   *fabric.Fabric
+	epoch   uint32
+	started time.Time
+	unclean bool // the manager before this one did not stop in good order, or was not Weft
+	stopped bool
+
+	discovery  *discovery
+	guard      *guard
+	activation *activation
+	routes     *routes
+	traps      *traps
+	health     *health
+	incident   *incident
+	audit      audit
+}
+
+// New returns a manager that has sent nothing yet.
+func New(l *loop.Loop, port transport.Port, log Log, config Config) (*Manager, error) {
+	if config.LMC > mad.MaxLMC {
+		return nil, fmt.Errorf("the LMC is %d: it must be from 0 to %d", config.LMC, mad.MaxLMC)
+	}
+	if config.Priority > maxPriority {
+		return nil, fmt.Errorf("the priority is %d: it must be from 0 to %d", config.Priority, maxPriority)
+	}
+	router, err := routing.New(config.Routing)
+	if err != nil {
+		return nil, err
+	}
+	config.Prefix = cmp.Or(config.Prefix, mad.DefaultPrefix)
+	m := &Manager{loop: l, port: port, log: log, config: config, model: log.Fabric(), dispatcher: dispatch.New(l, port, config.Dispatch)}
+	m.routes = &routes{Manager: m, router: router, unsure: deviceSet{}}
+	m.traps, m.health, m.incident = newTraps(m), newHealth(m), &incident{Manager: m}
+	return m, nil
+}
+
+// Start opens an epoch, and begins to discover the fabric.
+func (m *Manager) Start() {
+	m.started, m.epoch = m.loop.Now(), m.model.Position.Epoch+1
+	m.unclean = m.model.Manager.Stopped == nil || m.model.Manager.Claimed == nil
+	m.system = newSystem(m)
+	m.record(&events.ManagerStarted{Release: m.config.Release, Device: m.port.Name(), Parent: m.model.Position})
+	for _, cause := range []string{causeIsolated, causeRival, causeLIDs, causeRouting, causeLog} {
+		m.clear(events.Port{}, cause)
+	}
+	m.startOver()
+	m.port.Listen(receiver{m})
+	if !m.config.Observe {
+		if err := m.port.SetIsSM(true); err != nil {
+			m.Stop(err)
+		}
+	}
+	m.startPolling()
+}
+
+// startOver forgets all that was seen of the hardware. It also follows the loss
+// of the manager's own link, for anything may happen while that is down.
+func (m *Manager) startOver() {
+	if old := m.discovery; old != nil {
+		for _, dev := range old.sorted() {
+			old.retire(dev)
+		}
+		m.unclean = true
+		m.routes.abandon()
+	}
+	m.discovery, m.guard, m.activation = newDiscovery(m), &guard{Manager: m}, newActivation(m)
+	m.dispatcher.BeginSweep()
+	m.discovery.start()
+}
+
+// Stop closes the epoch, for the given reason if there is one. The fabric runs on as it is.
+func (m *Manager) Stop(reason error) {
+	if m.stopped {
+		return
+	}
+	e := &events.ManagerStopped{}
+	if reason != nil {
+		e.Error = reason.Error()
+	}
+	m.record(e)
+	m.stopped = true
+	if m.dispatcher.Close(); m.config.Stopped != nil {
+		m.config.Stopped(reason)
+	}
+}
+
+// settled takes over when discovery has nothing more to find.
+func (m *Manager) settled() {
+	d := m.discovery
+	if d.root.num > 0 && !d.root.peer().valid() {
+		m.isolated()
+		return
+	}
+	m.clear(events.Port{}, causeIsolated)
+	devices := d.commit()
+	if m.config.Observe {
+		m.observed(devices)
+	} else {
+		m.activation.add(devices...)
+		m.routes.resume()
+	}
+	m.incident.conclude()
+}
+
+// isolated waits for the manager's own link, and leaves the model as it was last known.
+func (m *Manager) isolated() {
+	const pollEvery = 100 * time.Millisecond
+	d := m.discovery
+	text := fmt.Sprintf("%s has no working link: check its cable and the port at the other end", m.port.Name())
+	if m.config.Once {
+		m.Stop(errors.New(text))
+		return
+	}
+	m.raise(events.Port{}, causeIsolated, text)
+	m.incident.conclude()
+	if d.retry.Stop(); d.current() {
+		d.retry = m.loop.After(pollEvery, func() {
+			d.unblock(d.root)
+			d.inspect(d.root.device, readPorts{d.root.num}, dispatch.Repair)
+		})
+	}
+}
+
+// mayWrite reports whether Sets are allowed.
+func (m *Manager) mayWrite() bool { return m.guard.claimed && !m.guard.contested && !m.stopped }
+
+// Snapshot returns the fabric as it is now.
+func (m *Manager) Snapshot() *fabric.Fabric { return m.model.Snapshot() }
+
+// Status is what the log cannot tell about a running manager.
+type Status struct {
+	Phase      string         `json:"phase"`
+	Discovered int            `json:"discovered"` // nodes within reach
+	Traps      uint64         `json:"traps"`
+	SMPs       dispatch.Stats `json:"smps"`
+}
+
+// Status reports what the manager is doing.
+func (m *Manager) Status() Status {
+	s := Status{Discovered: len(m.discovery.devices), Traps: m.traps.count, SMPs: m.dispatcher.Stats()}
+	switch {
+	case m.stopped:
+		s.Phase = "stopped"
+	case !m.discovery.complete:
+		s.Phase = "discovering"
+	case m.config.Observe:
+		s.Phase = "observing"
+	case !m.mayWrite():
+		s.Phase = "checking for other managers"
+	case m.routes.running:
+		s.Phase = "routing"
+	case m.activation.running:
+		s.Phase = "activating ports"
+	default:
+		s.Phase = "idle"
+	}
+	return s
+}
+
+// Idle reports whether the manager has done all that it knows needs doing.
+func (m *Manager) Idle() bool {
+	return m.discovery.complete && m.discovery.pending == 0 && !m.activation.running && m.routes.idle()
+}

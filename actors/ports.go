@@ -1,0 +1,240 @@
+package actors
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// The tasks that write a node's ports.
+type (
+	// prepare says what ports should hold, and does what must come before they are armed.
+	prepare struct {
+		plans    []portPlan
+		refusals *[]refusal
+	}
+
+	// advance brings ports to their plans, and one step on to a state.
+	advance struct {
+		ports    []uint8
+		to       mad.PortState
+		refusals *[]refusal
+	}
+
+	// setPhysical disables a port, or restarts its link.
+	setPhysical struct {
+		port  uint8
+		state mad.PhysicalState
+	}
+)
+
+func (prepare) lane() laneID     { return portsLane }
+func (advance) lane() laneID     { return portsLane }
+func (setPhysical) lane() laneID { return portsLane }
+
+// refusal is a port that would not take its settings. It fails no job, since the device's other ports may.
+type refusal struct {
+	end
+	err error
+}
+
+// portPlan is what a port should hold.
+type portPlan struct {
+	num        uint8
+	valid      bool
+	reregister bool // its clients are still to be asked to
+	want       settings
+	pkeys      []mad.PKey // nil leaves them alone
+
+	// taken is what the port made of want. Some ignore a field, and writing until they do not would never end.
+	taken settings
+}
+
+// settings are the fields of PortInfo that the manager decides.
+type settings struct {
+	address
+	mtu                   mad.MTU
+	vls                   mad.VLs
+	hoqLife, vlStallCount uint8 // a switch's external ports only
+	prefix                mad.GUID
+	subnetTimeout         uint8
+}
+
+// address is what an end port cannot do without.
+type address struct {
+	lid, smLID mad.LID
+	lmc        mad.LMC
+}
+
+func (a address) String() string {
+	return fmt.Sprintf("LID %d, LMC %d and manager LID %d", a.lid, a.lmc, a.smLID)
+}
+
+// settingsOf picks the fields that matter for e out of a reading.
+func settingsOf(e end, p *mad.PortInfo) settings {
+	s := settings{mtu: p.NeighborMTU, vls: p.OperationalVLs}
+	if e.isEndPort() {
+		s.address, s.prefix, s.subnetTimeout = address{p.LID, p.MasterSMLID, p.LMC}, p.GIDPrefix, p.SubnetTimeout
+	} else {
+		s.hoqLife, s.vlStallCount = p.HOQLife, p.VLStallCount
+	}
+	return s
+}
+
+func (s settings) apply(e end, p *mad.PortInfo) {
+	p.NeighborMTU, p.OperationalVLs = s.mtu, s.vls
+	if e.isEndPort() {
+		p.LID, p.MasterSMLID, p.LMC, p.GIDPrefix, p.SubnetTimeout = s.lid, s.smLID, s.lmc, s.prefix, s.subnetTimeout
+	} else {
+		p.HOQLife, p.VLStallCount = s.hoqLife, s.vlStallCount
+	}
+}
+
+// differs reports whether a port needs writing to hold its plan.
+func (n *nodeActor) differs(num uint8) bool {
+	plan, held := &n.plans[num], settingsOf(n.end(num), &n.seen[num].PortInfo)
+	return plan.valid && held != plan.want && held != plan.taken
+}
+
+func (n *nodeActor) prepare(j *job, t prepare) {
+	if n.plans == nil {
+		n.plans = make([]portPlan, len(n.seen))
+	}
+	var steps []func()
+	for _, plan := range t.plans {
+		num, seen := plan.num, &n.seen[plan.num]
+		if old := n.plans[num]; old.want == plan.want {
+			plan.taken, plan.reregister = old.taken, plan.reregister || old.reregister
+		}
+		n.plans[num] = plan
+		if plan.pkeys != nil && !slices.Equal(plan.pkeys, seen.pkeys) {
+			steps = append(steps, func() { n.writePKeys(j, num) })
+		}
+		// Adapters take up a new MTU or number of lanes only when their link starts.
+		if !n.isSwitch() && seen.State == mad.PortInit && n.differs(num) &&
+			(seen.NeighborMTU != plan.want.mtu || seen.OperationalVLs != plan.want.vls) {
+			steps = append(steps, func() { n.writePort(j, num, mad.PortDown, t.refusals) })
+		}
+	}
+	j.then(steps...)
+}
+
+func (n *nodeActor) advance(j *job, t advance) {
+	j.each(len(t.ports), func(i int) {
+		num := t.ports[i]
+		switch plan := &n.plans[num]; {
+		case !plan.valid || !n.seen[num].known:
+		case n.seen[num].State == t.to-1 && (num > 0 || n.switchInfo.EnhancedPort0):
+			n.writePort(j, num, t.to, t.refusals)
+		case n.differs(num) || t.to == mad.PortActive && plan.reregister:
+			n.writePort(j, num, mad.PortUnchanged, t.refusals)
+		}
+	})
+}
+
+// writePort sets a port to its plan and to a state, in one SMP.
+func (n *nodeActor) writePort(j *job, num uint8, state mad.PortState, refusals *[]refusal) {
+	e, plan, before := n.end(num), &n.plans[num], n.seen[num].State
+	info := n.seen[num].ForSet()
+	plan.want.apply(e, &info)
+	info.State = state
+	// Clients rejoin at once, so they are asked last, when their routes exist.
+	info.ClientReregister = plan.reregister && (state == mad.PortActive || state == mad.PortUnchanged && before == mad.PortActive && !n.differs(num))
+	reregistering := info.ClientReregister
+
+	refuse := func(format string, args ...any) {
+		*refusals = append(*refusals, refusal{e, fmt.Errorf(format, args...)})
+	}
+	request := n.portInfo(num)
+	request.data = encoded(info.Encode)
+	request.refused = func(status mad.Status) {
+		// An earlier try may have landed, or the link may have fallen.
+		j.send(n.portInfo(num), func(data []byte) {
+			if n.observe(num, decodePortInfo(data)); n.seen[num].State == before {
+				refuse("it refused PortInfo with %w", status)
+			}
+		})
+	}
+	j.send(request, func(data []byte) {
+		reply := decodePortInfo(data)
+		if state == mad.PortDown {
+			reply.State = mad.PortInit // where it will be in a moment
+		}
+		if n.observe(num, reply); !plan.valid {
+			return
+		}
+		plan.taken, plan.reregister = settingsOf(e, &reply), plan.reregister && !reregistering
+		if held := plan.taken.address; held != plan.want.address {
+			plan.taken = settings{}
+			refuse("it holds %v after being given %v", held, plan.want.address)
+		} else if state > mad.PortInit && reply.State == before {
+			refuse("it stays %v after being set to %v", before, state)
+		}
+	})
+}
+
+func (n *nodeActor) writePKeys(j *job, num uint8) {
+	held, want := n.seen[num].pkeys, n.plans[num].pkeys
+	blockOf := func(table []mad.PKey, i int) (block mad.PKeyBlock) {
+		copy(block[:], table[min(i*pkeysPerBlock, len(table)):])
+		return block
+	}
+	j.each((max(len(held), len(want))+pkeysPerBlock-1)/pkeysPerBlock, func(i int) {
+		if block := blockOf(want, i); block != blockOf(held, i) {
+			request := n.pkeyBlock(num, i)
+			request.data = encoded(block.Encode)
+			j.send(request, func([]byte) {})
+		}
+	})
+	j.then(func() { n.seen[num].pkeys = want })
+}
+
+// restore puts right what a fresh reading shows to have drifted on an Active port.
+func (n *nodeActor) restore(j *job, num uint8) {
+	if n.plans == nil || !n.manager.mayWrite() || num > 0 && n.seen[num].State != mad.PortActive {
+		return
+	}
+	if plan := &n.plans[num]; plan.pkeys != nil && !slices.Equal(plan.pkeys, n.seen[num].pkeys) {
+		n.drifted(num, fmt.Sprintf("its P_Keys were %v", n.seen[num].pkeys))
+		j.then(func() { n.writePKeys(j, num) })
+	}
+	if n.differs(num) {
+		n.drifted(num, settingsOf(n.end(num), &n.seen[num].PortInfo).departure(n.plans[num].want))
+		// If it refuses, the next audit will say so again.
+		n.writePort(j, num, mad.PortUnchanged, new([]refusal))
+	}
+}
+
+func (s settings) departure(want settings) string {
+	switch {
+	case s.address != want.address:
+		return fmt.Sprintf("it held %v", s.address)
+	case s.prefix != want.prefix:
+		return fmt.Sprintf("its subnet prefix was %v", s.prefix)
+	case s.mtu != want.mtu || s.vls != want.vls:
+		return fmt.Sprintf("it had MTU %v on %v", s.mtu, s.vls)
+	}
+	return "its packet lifetimes had changed"
+}
+
+func (n *nodeActor) drifted(num uint8, what string) {
+	n.manager.record(&events.DriftFound{OnPort: events.OnPort{Port: n.end(num).ref()}, What: what})
+}
+
+func (n *nodeActor) setPhysical(j *job, t setPhysical) {
+	n.readPort(j, t.port)
+	j.then(func() {
+		info := n.seen[t.port].ForSet()
+		info.PhysicalState = t.state
+		request := n.portInfo(t.port)
+		request.data = encoded(info.Encode)
+		j.send(request, func(data []byte) {
+			// A port may answer before it acts.
+			reply := decodePortInfo(data)
+			reply.State = min(reply.State, mad.PortInit)
+			n.observe(t.port, reply)
+		})
+	})
+}

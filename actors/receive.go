@@ -1,0 +1,54 @@
+package actors
+
+import (
+	"github.com/weft-fabric/weft/transport"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// receiver sorts what arrives at the manager's port.
+type receiver struct{ *Manager }
+
+// Fail implements transport.Receiver.
+func (r receiver) Fail(err error) { r.Stop(err) }
+
+// Receive implements transport.Receiver.
+func (r receiver) Receive(packet transport.Packet) {
+	var header mad.Header
+	if r.stopped || header.Decode(packet.MAD) != nil || !header.Class.IsSMP() || len(packet.MAD) < mad.Size {
+		return
+	}
+	switch {
+	case header.Method.IsResponse() != packet.Undelivered:
+		r.dispatcher.Receive(&header, packet)
+	case packet.Undelivered || r.config.Observe:
+	case header.Method == mad.Trap && header.Attribute == mad.AttrNotice:
+		r.traps.receive(header, packet)
+	case header.Method == mad.Get && header.Attribute == mad.AttrSMInfo:
+		r.answerSMInfo(header, packet)
+	case header.Method == mad.Get || header.Method == mad.Set:
+		r.answer(header.Response(mad.StatusBadAttribute), packet, nil)
+	}
+}
+
+func (m *Manager) answerSMInfo(header mad.Header, packet transport.Packet) {
+	var asker mad.SMInfo
+	own := m.guard.own()
+	if asker.Decode(mad.SMP(packet.MAD).Data()); asker.SMKey == smKey {
+		own.SMKey = smKey
+	}
+	m.answer(header.Response(mad.StatusOK), packet, encoded(own.Encode))
+}
+
+// answer returns an SMP the way it came, under a new header, and with new data if there is any.
+func (m *Manager) answer(header mad.Header, request transport.Packet, data []byte) {
+	var wire [mad.Size]byte
+	smp := mad.SMP(wire[:])
+	copy(smp, request.MAD)
+	header.Encode(smp)
+	copy(smp.Data(), data)
+	if smp.SetMKey(0); header.Method == mad.TrapRepress {
+		smp.SetMKey(m.config.MKey)
+	}
+	// If it is dropped, the sender asks again.
+	_ = m.port.Send(transport.Packet{Address: request.Address, MAD: smp})
+}

@@ -1,0 +1,183 @@
+package actors
+
+import (
+	"time"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/internal/routing"
+	"github.com/weft-fabric/weft/transport/dispatch"
+)
+
+const (
+	// suspectPatience is how long a repair waits to learn whether a link or a whole switch has gone.
+	suspectPatience = 50 * time.Millisecond
+
+	// drainTime lets packets that follow withdrawn routes leave the fabric. Their
+	// queues are free of credit loops, so this is thousands of times what they need.
+	drainTime = 50 * time.Millisecond
+
+	// maxFollowUps bounds the plans that are made with no new cause.
+	maxFollowUps = 4
+)
+
+// routes keeps the forwarding tables in step with the model: it has the router
+// make a plan off the loop, then has the switches carry it out, stage by stage.
+type routes struct {
+	*Manager
+	router *routing.Router
+
+	wanted    bool
+	running   bool
+	intent    routing.Intent
+	warmingUp bool // a cold fabric's links are still being activated, so the model would mislead the router
+	waiters   []func(error)
+	followUps int
+
+	// What happened since the running plan's snapshot.
+	superseded bool // a link was lost: its later stages may not be worth waiting for
+	invalid    bool // a switch or its table was lost: none of it may be written
+
+	unsure   deviceSet // switches whose tables must be read again before any plan
+	patience *loop.Timer
+}
+
+// update calls done when the tables suit the model as it is now.
+func (r *routes) update(done func(error)) {
+	r.waiters, r.wanted, r.followUps = append(r.waiters, done), true, 0
+	r.resume()
+}
+
+func (r *routes) startCold(done func(error)) {
+	r.intent.Cold, r.warmingUp = true, true
+	r.update(done)
+}
+
+func (r *routes) endCold() {
+	r.warmingUp = false
+	r.resume()
+}
+
+// linkLost is told before discovery has caught up, so discovery resumes routing.
+func (r *routes) linkLost() {
+	r.wanted, r.superseded, r.followUps = true, true, 0
+	if !r.patience.Pending() {
+		r.patience = r.loop.After(suspectPatience, r.resume)
+	}
+}
+
+func (r *routes) switchLost() { r.invalid = true }
+
+func (r *routes) tableRead(sw *device) {
+	delete(r.unsure, sw)
+	r.invalid, r.wanted = true, true
+}
+
+// abandon forgets who is waiting, when the manager starts over.
+func (r *routes) abandon() {
+	r.intent, r.warmingUp, r.invalid = routing.Intent{}, false, true
+}
+
+func (r *routes) idle() bool { return !r.running && (!r.wanted || !r.mayWrite()) }
+
+// resume makes a plan if one is wanted and the model is fit to make it from.
+func (r *routes) resume() {
+	d := r.discovery
+	if !r.wanted || r.running || !r.mayWrite() || r.warmingUp && !r.intent.Cold || d.outdated || len(d.suspects) > 0 && r.patience.Pending() {
+		return
+	}
+	for sw := range r.unsure {
+		if !sw.gone {
+			return
+		}
+	}
+	clear(r.unsure)
+	r.patience.Stop()
+	snapshot, intent, waiters := r.model.Snapshot(), r.intent, r.waiters
+	r.wanted, r.running, r.superseded, r.invalid, r.intent, r.waiters = false, true, false, false, routing.Intent{}, nil
+	var plan *routing.Plan
+	var err error
+	r.loop.Go(func() { plan, err = r.router.Plan(snapshot, intent) }, func() {
+		if err != nil {
+			r.refuse(err, waiters)
+			return
+		}
+		r.clear(events.Port{}, causeRouting)
+		if last := r.model.Manager.Routes; !r.invalid && (len(plan.Stages) > 0 || last == nil || last.Engine != plan.Summary.Engine) {
+			summary := plan.Summary
+			r.record(&summary)
+			r.incident.moved += summary.Moved
+		}
+		r.carryOut(plan.Stages, intent, func(complete bool) { r.finish(complete, len(plan.Stages) > 0, intent, waiters) })
+	})
+}
+
+func (r *routes) refuse(err error, waiters []func(error)) {
+	e := &events.RoutesFailed{Error: err.Error()}
+	if r.raise(events.Port{}, causeRouting, e.String()) {
+		r.record(e)
+	}
+	r.release(waiters, err)
+}
+
+func (r *routes) finish(complete, changed bool, intent routing.Intent, waiters []func(error)) {
+	switch {
+	case !complete:
+		r.wanted, r.waiters, waiters = true, append(waiters, r.waiters...), nil
+		r.intent.Rebalance = r.intent.Rebalance || intent.Rebalance
+	case changed && r.followUps < maxFollowUps:
+		// One more plan proves this one, and readies the router for the next fault.
+		r.wanted = true
+		r.followUps++
+		r.incident.repaired = r.loop.Now()
+	}
+	r.release(waiters, nil)
+}
+
+func (r *routes) release(waiters []func(error), err error) {
+	r.running = false
+	for _, done := range waiters {
+		done(err)
+	}
+	r.resume()
+	r.incident.conclude()
+}
+
+// carryOut writes each stage once the one before is acknowledged in full. Any
+// part of a stage is safe, so a plan can be given up at any point.
+func (r *routes) carryOut(stages []routing.Stage, intent routing.Intent, done func(complete bool)) {
+	if len(stages) == 0 || r.invalid || !r.mayWrite() {
+		done(len(stages) == 0 && !r.invalid)
+		return
+	}
+	priority := dispatch.Repair
+	if intent.Cold || intent.Rebalance {
+		priority = dispatch.Bulk
+	}
+	var written barrier
+	for _, change := range stages[0].Writes {
+		sw, acknowledged := r.discovery.devices[change.Node.GUID], written.add()
+		r.tell(sw, writeRoutes{change}, priority, func(err error) {
+			if r.invalid = r.invalid || err != nil; err != nil && sw != nil {
+				r.unsure.add(sw)
+				r.discovery.failed(sw, err)
+			}
+			acknowledged()
+		})
+	}
+	rest := stages[1:]
+	next := func() {
+		if r.superseded && len(rest) > 0 {
+			done(false)
+		} else {
+			r.carryOut(rest, intent, done)
+		}
+	}
+	written.wait(func() {
+		if len(rest) > 0 && rest[0].Pause {
+			r.loop.After(drainTime, next)
+		} else {
+			next()
+		}
+	})
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"github.com/mattn/go-isatty"
+	"github.com/rs/zerolog"
+
+	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/internal/daemon"
+	"github.com/weft-fabric/weft/internal/routing"
+	"github.com/weft-fabric/weft/transport/dispatch"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+const (
+	// A device's queue for SMPs is shallow and a simulator's socket is deep. The window finds its own size below these.
+	hardwareWindow  = 32
+	simulatorWindow = 128
+
+	minSweep = 100 * time.Millisecond
+)
+
+type runCommand struct {
+	stateFlag
+	portFlags
+
+	Once              bool          `help:"Bring the fabric up, then exit."`
+	Observe           bool          `help:"Watch beside another manager, and write nothing."`
+	Sweep             time.Duration `help:"How often to look for changes that raised no trap. 0 turns off all periodic work." default:"10s"`
+	Routing           string        `help:"The routing engine." placeholder:"ENGINE"`
+	Priority          uint8         `help:"The priority that other managers see, from 0 to 15." placeholder:"N"`
+	LMC               uint8         `name:"lmc" help:"Give each adapter port 2^N LIDs." placeholder:"N"`
+	Prefix            mad.GUID      `help:"The subnet prefix." default:"0xfe80000000000000"`
+	Grace             time.Duration `help:"How long a silent host keeps its place." default:"10m"`
+	TrapLimit         uint16        `help:"Disable a link between switches that raises more error traps a minute than this. 0 never does." placeholder:"N"`
+	DiscardPartitions bool          `help:"Erase the partitions that another manager left, instead of stopping."`
+	Window            uint16        `help:"The most SMPs under way at once (default: 32, or 128 on a simulator)." placeholder:"N"`
+	Verbose           bool          `short:"v" help:"Log every event."`
+}
+
+func (c runCommand) Run(e *env) error {
+	if c.Sweep != 0 && c.Sweep < minSweep {
+		return errors.New("--sweep must be 0, or at least " + minSweep.String())
+	}
+	return daemon.Run(e.ctx, c.options(e))
+}
+
+func (c runCommand) options(e *env) daemon.Options {
+	window := int(c.Window)
+	if window == 0 && c.IBSim != "" {
+		window = simulatorWindow
+	} else if window == 0 {
+		window = hardwareWindow
+	}
+	return daemon.Options{
+		State: c.State, Open: c.open, Console: e.console(c.Verbose),
+		Manager: actors.Config{
+			Release: release(), Prefix: c.Prefix, LMC: mad.LMC(c.LMC), Priority: c.Priority,
+			Sweep: c.Sweep, Grace: c.Grace, TrapLimit: int(c.TrapLimit),
+			Once: c.Once, Observe: c.Observe, DiscardPartitions: c.DiscardPartitions,
+			Routing: routing.Options{Engine: c.Routing}, Dispatch: dispatch.Options{Window: window},
+		},
+	}
+}
+
+// console is a manager's running commentary, on standard error.
+func (e *env) console(verbose bool) zerolog.Logger {
+	out := e.stderr
+	if !e.json {
+		file, _ := out.(*os.File)
+		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.DateTime, NoColor: !isatty.IsTerminal(file.Fd()), FieldsExclude: []string{"seq", "kind"}}
+	}
+	level := zerolog.InfoLevel
+	if verbose {
+		level = zerolog.DebugLevel
+	}
+	return zerolog.New(zerolog.SyncWriter(out)).Level(level).With().Timestamp().Logger()
+}

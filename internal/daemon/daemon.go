@@ -1,0 +1,94 @@
+// Package daemon runs a manager with all that goes around it: the log, the
+// stream, the control socket and the operator's console.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/internal/control"
+	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/store"
+	"github.com/weft-fabric/weft/transport"
+	"github.com/weft-fabric/weft/transport/bus"
+)
+
+// Operate is how commands reach the manager.
+const Operate control.Command[actors.Command, actors.Outcome] = "operate"
+
+// Options say what to run.
+type Options struct {
+	State   string
+	Open    func(*loop.Loop) (transport.Port, error)
+	Manager actors.Config
+	Store   store.Options
+	Bus     bus.Options
+	Console zerolog.Logger
+}
+
+// Run manages a fabric until ctx ends or the manager stops.
+func Run(ctx context.Context, o Options) (err error) {
+	l := loop.New(uint64(time.Now().UnixNano()))
+	defer l.Close()
+	port, err := o.Open(l)
+	if err != nil {
+		return err
+	}
+	defer port.Close()
+
+	var manager *actors.Manager
+	o.Store.Alarm = func(err error) { manager.LogAlarm(err) }
+	log, err := store.Open(o.State, l, o.Store)
+	if err != nil {
+		return err
+	}
+	var stream *bus.Bus
+	console := newConsole(o.Console)
+	defer func() {
+		// In this order, so that subscribers hear the last events.
+		l.Close()
+		if err = errors.Join(err, log.Close()); stream != nil {
+			stream.Close()
+		}
+		console.close()
+	}()
+
+	stopped := make(chan error, 1)
+	o.Manager.Recorded, o.Manager.Stopped = console.event, func(err error) { stopped <- err }
+	if manager, err = actors.New(l, port, log, o.Manager); err != nil {
+		return err
+	}
+	o.Bus.Changed = console.stream
+	if stream, err = bus.Start(o.State, log, o.Bus); err != nil {
+		return err
+	}
+	server := serve(o.State, control.Manager{Loop: l, Log: log, Bus: stream}, manager)
+	l.Do(func() {
+		if err = server.Listen(); err == nil {
+			manager.Start()
+			console.progress(l, manager)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	defer context.AfterFunc(ctx, func() { l.Do(func() { manager.Stop(nil) }) })()
+	return <-stopped
+}
+
+func serve(state string, parts control.Manager, manager *actors.Manager) *control.Server {
+	parts.Live = func() control.Live {
+		s := manager.Status()
+		return control.Live{Activity: s.Phase, SMPs: s.SMPs.Sent, Retries: s.SMPs.Retries, Timeouts: s.SMPs.Timeouts, Traps: s.Traps}
+	}
+	server := control.NewServer(state, parts)
+	control.Handle(server, Operate, func(ctx context.Context, c actors.Command) (actors.Outcome, error) {
+		return control.Await(ctx, parts.Loop, func(done func(actors.Outcome, error)) { manager.Execute(c, done) })
+	})
+	return server
+}
