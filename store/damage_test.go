@@ -46,6 +46,7 @@ func wantTruthOrDamage(t *testing.T, dir string, truth []events.Event, harm stri
 }
 
 func TestNoWrongHistoryIsServed(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	w := logtest.Open(t, dir, store.Options{})
 	w.BringUp(small)
@@ -125,6 +126,7 @@ func reopen(t *testing.T, dir string) *logtest.Writer {
 }
 
 func TestRepairKeepsHolds(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	w := logtest.Open(t, dir, store.Options{})
 	w.BringUp(small)
@@ -167,6 +169,7 @@ func long(t *testing.T, dir string, o store.Options) *logtest.Writer {
 }
 
 func TestRepairOfEachFile(t *testing.T) {
+	t.Parallel()
 	original := t.TempDir()
 	w := long(t, original, store.Options{})
 	w.Stop()

@@ -16,6 +16,7 @@ import (
 const day = 24 * time.Hour
 
 func TestRetentionBySize(t *testing.T) {
+	t.Parallel()
 	whole, dir := t.TempDir(), t.TempDir()
 	long(t, whole, store.Options{})
 	limit := size(t, whole) * 2 / 3
@@ -37,6 +38,7 @@ func reportSound(t *testing.T, h *store.History) {
 }
 
 func TestRetentionByAgeOfAQuietLog(t *testing.T) {
+	t.Parallel()
 	w := logtest.Open(t, t.TempDir(), store.Options{MaxAge: 4 * day})
 	w.BringUp(small)
 	for range 12 {
@@ -57,6 +59,7 @@ func TestRetentionByAgeOfAQuietLog(t *testing.T) {
 }
 
 func TestRetentionSparesWhatADamagedSnapshotWouldReplace(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	w := long(t, dir, store.Options{MaxAge: 30 * day})
 	w.Loop.RunFor(10 * day)
@@ -64,15 +67,14 @@ func TestRetentionSparesWhatADamagedSnapshotWouldReplace(t *testing.T) {
 	spoil(t, snapshots[len(snapshots)-1], 0)
 	w.Loop.RunFor(22 * day)
 	w.Stop()
-	if len(w.Alarms) != 1 {
-		t.Errorf("alarms: %v", w.Alarms)
-	}
+	wantError(t, w.Failure(), "is damaged")
 	_, err := store.Repair(dir)
 	check(t, err)
 	wantFabric(t, read(t, dir), w.Fabric())
 }
 
 func TestAQuietDayAddsLittle(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	w := logtest.Open(t, dir, store.Options{})
 	w.BringUp("ft3:16:16")
@@ -91,6 +93,7 @@ func TestAQuietDayAddsLittle(t *testing.T) {
 }
 
 func TestBackupAndRestore(t *testing.T) {
+	t.Parallel()
 	w := long(t, t.TempDir(), store.Options{})
 	backup := filepath.Join(t.TempDir(), "log.tar.gz")
 	_, err := store.SaveBackup(backup, w.History().Backup)

@@ -35,9 +35,10 @@ const (
 	burstDelay  = 50 * time.Millisecond
 	burstWeight = 64
 
-	retryDelay = time.Second
-	stallLimit = 10 * time.Second // a commit that takes longer raises the alarm
-	maxQueued  = 1 << 19          // by weight: above the bring-up of the largest subnet
+	retryDelay    = time.Second
+	gapRetryDelay = 10 * time.Second // each try packs a whole snapshot
+	stallLimit    = 10 * time.Second // a commit that takes longer raises the alarm
+	maxQueued     = 1 << 19          // by weight: above the bring-up of the largest subnet
 )
 
 // Options adjusts a log. The zero value gives the defaults.
@@ -203,7 +204,9 @@ func (l *Log) committed(g *group, err error) {
 	if err != nil {
 		l.fail(err)
 		l.requeue(g)
-		delay = retryDelay
+		if delay = retryDelay; l.lost != "" {
+			delay = gapRetryDelay
+		}
 	} else if l.lost == "" {
 		l.failure = nil
 		l.sound()
@@ -250,12 +253,12 @@ func (l *Log) explain(cause error) error {
 	return fmt.Errorf("cannot write the log in %s: %w; free or mend that disk", l.history.dir, cause)
 }
 
-// Failure is why the alarm is raised, or nil.
+// Failure is why the alarm is raised or, short of that, why snapshots or retention are failing.
 func (l *Log) Failure() error { return cmp.Or(l.explain(l.failure), l.upkeep.failure) }
 
 // sound calls the alarm if the log has begun or ceased to fail. The alarm may well append, so it runs on its own.
 func (l *Log) sound() {
-	err := l.Failure()
+	err := l.explain(l.failure)
 	if failing := err != nil; failing != l.alarmed && l.options.Alarm != nil {
 		l.alarmed = failing
 		l.loop.Soon(func() { l.options.Alarm(err) })

@@ -56,6 +56,7 @@ func wantError(t *testing.T, err error, words ...string) {
 }
 
 func TestEveryMomentIsReplayed(t *testing.T) {
+	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "new", "state")
 	var moments []*fabric.Fabric
 	for epoch := range 3 {
@@ -94,6 +95,7 @@ func TestEveryMomentIsReplayed(t *testing.T) {
 }
 
 func TestOnlyWhatIsDurableIsRead(t *testing.T) {
+	t.Parallel()
 	w := logtest.Open(t, t.TempDir(), store.Options{})
 	w.BringUp(small)
 	if got := logtest.All(t, w.History()); len(got) > 0 {
@@ -110,6 +112,7 @@ func TestOnlyWhatIsDurableIsRead(t *testing.T) {
 }
 
 func TestAFolderHasOneWriter(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	w := logtest.Open(t, dir, store.Options{})
 	w.Flush()
@@ -129,6 +132,7 @@ func breakDisk(t *testing.T, dir string) (mend func()) {
 }
 
 func TestEventsOutlastAFailingDisk(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	w := logtest.Open(t, dir, store.Options{})
 	mend := breakDisk(t, dir)
@@ -149,6 +153,7 @@ func TestEventsOutlastAFailingDisk(t *testing.T) {
 }
 
 func TestAnOverflowLeavesAGap(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	w := logtest.Open(t, dir, store.Options{})
 	w.BringUp(small)
@@ -163,7 +168,7 @@ func TestAnOverflowLeavesAGap(t *testing.T) {
 	w.Loop.RunFor(5 * time.Second)
 	w.Record(&events.ProblemRaised{Problem: events.Problem{Cause: "during"}})
 	mend()
-	w.Loop.RunFor(2 * time.Second)
+	w.Loop.RunFor(time.Minute)
 	w.Record(trap)
 	w.Stop()
 
@@ -183,6 +188,7 @@ func TestAnOverflowLeavesAGap(t *testing.T) {
 }
 
 func TestCloseAfterARealLoop(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	for round := range 20 {
 		w := logtest.OpenOn(t, loop.New(1), dir, store.Options{})

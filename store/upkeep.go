@@ -135,6 +135,5 @@ func (l *Log) maintain(snapshot *fabric.Fabric) {
 		if err := cmp.Or(saveErr, pruneErr); err != nil {
 			u.failure = fmt.Errorf("cannot keep the log in %s short: %w", l.history.dir, err)
 		}
-		l.sound()
 	})
 }

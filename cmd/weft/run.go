@@ -26,6 +26,7 @@ const (
 type runCommand struct {
 	stateFlag
 	portFlags
+	historyFlags `group:"Log and stream:"`
 
 	Once              bool          `help:"Bring the fabric up, then exit."`
 	Observe           bool          `help:"Watch beside another manager, and write nothing."`
@@ -56,7 +57,7 @@ func (c runCommand) options(e *env) daemon.Options {
 		window = hardwareWindow
 	}
 	return daemon.Options{
-		State: c.State, Open: c.open, Console: e.console(c.Verbose),
+		State: c.State, Open: c.open, Console: e.console(c.Verbose), Store: c.store(), Bus: c.bus(),
 		Manager: actors.Config{
 			Release: release(), Prefix: c.Prefix, LMC: mad.LMC(c.LMC), Priority: c.Priority,
 			Sweep: c.Sweep, Grace: c.Grace, TrapLimit: int(c.TrapLimit),

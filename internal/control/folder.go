@@ -110,7 +110,9 @@ func (f Folder) search(ctx context.Context, q search) iter.Seq2[events.Event, er
 				}
 				return false, nil
 			})
-			if err != nil {
+			if q.Follow && errors.Is(err, store.ErrLocked) && ctx.Err() == nil {
+				again = true
+			} else if err != nil {
 				yield(events.Event{}, err)
 				return
 			}

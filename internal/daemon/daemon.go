@@ -5,6 +5,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -42,7 +43,7 @@ func Run(ctx context.Context, o Options) (err error) {
 
 	var manager *actors.Manager
 	o.Store.Alarm = func(err error) { manager.LogAlarm(err) }
-	log, err := store.Open(o.State, l, o.Store)
+	log, err := openLog(l, o)
 	if err != nil {
 		return err
 	}
@@ -79,6 +80,22 @@ func Run(ctx context.Context, o Options) (err error) {
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { l.Do(func() { manager.Stop(nil) }) })()
 	return <-stopped
+}
+
+// openLog repairs a damaged log, because the fabric needs its manager more than the history needs to be whole.
+func openLog(l *loop.Loop, o Options) (*store.Log, error) {
+	log, err := store.Open(o.State, l, o.Store)
+	if !errors.As(err, new(*store.Damage)) {
+		return log, err
+	}
+	repaired, repairErr := store.Repair(o.State)
+	if repairErr != nil {
+		return nil, errors.Join(err, repairErr)
+	}
+	for line := range strings.Lines(repaired.String()) {
+		o.Console.Error().Msg("repaired the log: " + strings.TrimSpace(line))
+	}
+	return store.Open(o.State, l, o.Store)
 }
 
 func serve(state string, parts control.Manager, manager *actors.Manager) *control.Server {

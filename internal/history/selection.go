@@ -74,17 +74,11 @@ func (s *selection) resolve(f *fabric.Fabric) {
 	for _, lease := range f.Leases() {
 		s.selects(lease.Port.Node)
 	}
-	// What is left may be a port GUID or a LID. Each miss costs a search of the fabric, so a list of wrong names is cut short.
-	const maxMisses = 100
-	misses := 0
+	// What is left may be a port GUID or a LID.
+	directory := f.Directory()
 	for _, name := range s.unanswered() {
-		for _, end := range f.Match(name) {
+		for _, end := range directory.Match(name) {
 			s.names[name], s.guids[f.Node(end.Node).GUID] = true, true
-		}
-		if !s.names[name] {
-			if misses++; misses == maxMisses {
-				return
-			}
 		}
 	}
 }

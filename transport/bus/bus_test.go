@@ -137,6 +137,21 @@ func snapshot(t testing.TB, c *stream.Client) *fabric.Fabric {
 	return f
 }
 
+// garble flips bits in the middle and near the end of some of the embedded server's files.
+func garble(t *testing.T, dir, pattern string) {
+	paths, _ := filepath.Glob(filepath.Join(dir, "stream/jetstream/*/streams/*", pattern))
+	if len(paths) == 0 {
+		t.Fatalf("no file is like %s", pattern)
+	}
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		check(t, err)
+		content[len(content)/2] ^= 1
+		content[len(content)-12] ^= 1
+		check(t, os.WriteFile(path, content, 0o600))
+	}
+}
+
 func TestAConsumerOutlastsRestarts(t *testing.T) {
 	t.Parallel()
 	dir, w, p := manager(t, bus.Options{})
@@ -148,6 +163,9 @@ func TestAConsumerOutlastsRestarts(t *testing.T) {
 	for _, mishap := range []func(){
 		func() {},
 		func() { check(t, os.RemoveAll(filepath.Join(dir, "stream"))) },
+		func() { garble(t, dir, "msgs/*.blk") },
+		func() { garble(t, dir, "msgs/*") },
+		func() { garble(t, dir, "meta.*") },
 		func() {
 			squatter, err := net.Listen("tcp", strings.TrimPrefix(p.Status().URL, "nats://"))
 			check(t, err)
@@ -161,8 +179,8 @@ func TestAConsumerOutlastsRestarts(t *testing.T) {
 		w = logtest.Open(t, dir, store.Options{})
 		p = start(t, dir, w, bus.Options{})
 		c.catchUp(w)
+		follow(t, dial(t, dir), fabric.New()).catchUp(w)
 	}
-	follow(t, dial(t, dir), fabric.New()).catchUp(w)
 }
 
 func TestResumeAndSnapshot(t *testing.T) {

@@ -95,13 +95,16 @@ func (p *publisher) openStream(ctx context.Context) (err error) {
 // does not if the log was restored or repaired to an earlier point.
 func (p *publisher) continues(ctx context.Context) (bool, error) {
 	last, err := stream.Get(ctx, p.stream, p.stored)
-	if err != nil {
+	embedded := p.options.Outside.URL == ""
+	if err != nil && embedded && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) {
+		return false, nil // its files are damaged, and the log can fill it again
+	} else if err != nil {
 		return false, err
 	}
 	h := p.log.History()
 	if ours, err := h.Knows(last.Log); err != nil {
 		return false, err
-	} else if !ours && p.options.Outside.URL != "" {
+	} else if !ours && !embedded {
 		return false, fmt.Errorf("stream %s holds the events of another log, %s: give this fabric a name of its own, or delete that stream",
 			p.options.Fabric.Stream(), last.Log)
 	} else if !ours {
