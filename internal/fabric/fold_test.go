@@ -69,7 +69,7 @@ func view(f *Fabric) string {
 		return f.Ref(e).String()
 	}
 	for _, n := range f.Sorted() {
-		fmt.Fprintln(&b, n.Ref(), n.Hardware, []byte(n.LFT))
+		fmt.Fprintln(&b, n.Ref(), n.Hardware, n.LFT)
 		for num, p := range n.Ports {
 			peer := name(p.Peer)
 			p.Peer = End{}
