@@ -1,0 +1,105 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// ErrCut reports a table of which only the first records arrived.
+var ErrCut = errors.New("the table was cut short, since ibsim carries no more than one MAD: narrow the query, or use weft sim serve")
+
+// Query asks for the records that equal a template in the components of a mask.
+type Query struct {
+	Template mad.Record
+	Mask     mad.Mask
+	Modifier uint32
+}
+
+// adminRequest asks the subnet administrator. Finding no records is no error.
+func (c *Client) adminRequest(method mad.Method, q Query, use func([]mad.Record)) request {
+	t, wire := mad.RecordTypeOf(q.Template), mad.NewSARequest(method, q.Template, q.Mask, q.Modifier)
+	if c.options.SAKey != 0 {
+		var h mad.SAHeader
+		_ = h.Decode(wire) // made here, so it is whole
+		h.SMKey = c.options.SAKey
+		h.Encode(wire)
+	}
+	return request{c.gsi(c.home.SMLID), wire, func(answer []byte, err error) error {
+		var records []mad.Record
+		if err == nil {
+			records, err = t.Records(answer)
+		}
+		if err == nil && method != mad.Get && isCut(answer) {
+			err = ErrCut
+		}
+		if use(records); err == nil || errors.Is(err, mad.StatusNoRecords) {
+			return nil
+		}
+		return fmt.Errorf("asking the subnet administrator at LID %d for %s: %w%s", c.home.SMLID, t.Name, err, c.remedy(err))
+	}}
+}
+
+// isCut tells whether a table ends where a MAD does without RMPP having said so.
+func isCut(answer []byte) bool {
+	var h mad.SAHeader
+	if len(answer) != mad.Size || h.Decode(answer) != nil || h.Offset == 0 {
+		return false
+	}
+	return mad.SADataSize%(8*int(h.Offset)) != 0 || h.RMPP.PayloadLength == 0
+}
+
+func (c *Client) remedy(err error) string {
+	switch {
+	case errors.Is(err, errSilent) && c.options.SAKey != 0:
+		return ": check the SA_Key, since a wrong one is ignored, and that the subnet manager is running"
+	case errors.Is(err, errSilent):
+		return ": check that the subnet manager is running, and raise --timeout if it is busy"
+	case errors.Is(err, mad.StatusNoResources):
+		return ": narrow the query"
+	case errors.Is(err, mad.StatusInsufficientComponents):
+		return ": give more fields"
+	}
+	return ""
+}
+
+// Records returns all that match a query. With ErrCut it returns those that arrived.
+func (c *Client) Records(ctx context.Context, q Query) (records []mad.Record, err error) {
+	method := mad.GetTable
+	switch q.Template.(type) {
+	case *mad.ClassPortInfo:
+		method = mad.Get
+	case *mad.MultiPathRecord:
+		method = mad.GetMulti
+	}
+	err = c.ask(ctx, c.adminRequest(method, q, func(all []mad.Record) { records = all }))
+	return records, err
+}
+
+// GetEach asks for one record n times, several at once. Use is called for each record found, in any order.
+func GetEach[R mad.Record](ctx context.Context, c *Client, n int, mask mad.Mask, template func(int) R, use func(int, R)) error {
+	return c.askEach(ctx, n, func(i int) request {
+		return c.adminRequest(mad.Get, Query{Template: template(i), Mask: mask}, func(found []mad.Record) {
+			for _, r := range found {
+				use(i, r.(R))
+			}
+		})
+	})
+}
+
+// get returns the one record that matches, or nil.
+func get[R mad.Record](ctx context.Context, c *Client, template R, mask mad.Mask) (found R, err error) {
+	err = GetEach(ctx, c, 1, mask, func(int) R { return template }, func(_ int, r R) { found = r })
+	return found, err
+}
+
+// table calls use for each record that matches.
+func table[R mad.Record](ctx context.Context, c *Client, q Query, use func(R)) error {
+	records, err := c.Records(ctx, q)
+	for _, r := range records {
+		use(r.(R))
+	}
+	return err
+}

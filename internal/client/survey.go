@@ -1,0 +1,117 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// portKey is how records address a port: by its number, and its own LID or its switch's.
+type portKey struct {
+	lid mad.LID
+	num uint8
+}
+
+func (k portKey) compare(o portKey) int {
+	return cmp.Or(cmp.Compare(k.lid, o.lid), cmp.Compare(k.num, o.num))
+}
+
+// survey is the records that describe a topology.
+type survey struct {
+	nodes    map[mad.LID]*mad.NodeRecord
+	switches map[mad.LID]mad.SwitchInfo
+	ports    map[portKey]*mad.PortInfo
+	links    map[portKey]portKey
+}
+
+func (s *survey) addNode(r *mad.NodeRecord)         { s.nodes[r.LID] = r }
+func (s *survey) addSwitch(r *mad.SwitchInfoRecord) { s.switches[r.LID] = r.Info }
+func (s *survey) addPort(r *mad.PortInfoRecord)     { s.ports[portKey{r.LID, r.Port}] = &r.Info }
+
+func (s *survey) addLink(r *mad.LinkRecord) {
+	from, to := portKey{r.FromLID, r.FromPort}, portKey{r.ToLID, r.ToPort}
+	s.links[from], s.links[to] = to, from
+}
+
+// survey reads four whole tables or, where they cannot be had, the same records one at a time.
+func (c *Client) survey(ctx context.Context) (*survey, error) {
+	s := &survey{map[mad.LID]*mad.NodeRecord{}, map[mad.LID]mad.SwitchInfo{}, map[portKey]*mad.PortInfo{}, map[portKey]portKey{}}
+	err := table(ctx, c, Query{Template: &mad.NodeRecord{}}, s.addNode)
+	if err == nil {
+		err = table(ctx, c, Query{Template: &mad.SwitchInfoRecord{}}, s.addSwitch)
+	}
+	if err == nil {
+		err = table(ctx, c, Query{Template: &mad.LinkRecord{}}, s.addLink)
+	}
+	if err == nil {
+		err = table(ctx, c, Query{Template: portTemplate(portKey{}), Mask: mad.PortInfoRecordOptions}, s.addPort)
+	}
+	if errors.Is(err, ErrCut) || errors.Is(err, mad.StatusNoResources) {
+		err = c.walk(ctx, s)
+	}
+	return s, err
+}
+
+func portTemplate(k portKey) *mad.PortInfoRecord {
+	return &mad.PortInfoRecord{LID: k.lid, Port: k.num, Options: mad.OptionExtendedSpeeds}
+}
+
+// getAll asks for the record of each key.
+func getAll[K any, R mad.Record](ctx context.Context, c *Client, keys []K, mask mad.Mask, template func(K) R, use func(R)) error {
+	return GetEach(ctx, c, len(keys), mask, func(i int) R { return template(keys[i]) }, func(_ int, r R) { use(r) })
+}
+
+// walk follows LinkRecords outwards from the local port.
+func (c *Client) walk(ctx context.Context, s *survey) error {
+	seen := map[mad.LID]bool{c.home.LID: true}
+	for frontier := []mad.LID{c.home.LID}; len(frontier) > 0; {
+		err := getAll(ctx, c, frontier, mad.RecordLID, func(lid mad.LID) *mad.NodeRecord { return &mad.NodeRecord{LID: lid} }, s.addNode)
+		if err != nil {
+			return err
+		}
+		exits := s.exits(frontier)
+		unknown := slices.DeleteFunc(slices.Clone(exits), func(k portKey) bool { return s.links[k].lid != 0 })
+		err = getAll(ctx, c, unknown, mad.LinkFromLID|mad.LinkFromPort,
+			func(k portKey) *mad.LinkRecord { return &mad.LinkRecord{FromLID: k.lid, FromPort: k.num} }, s.addLink)
+		if err != nil {
+			return err
+		}
+		frontier = nil
+		for _, exit := range exits {
+			if far, linked := s.links[exit]; linked && !seen[far.lid] {
+				seen[far.lid], frontier = true, append(frontier, far.lid)
+			}
+		}
+	}
+	ports := slices.Collect(maps.Keys(s.links))
+	var switches []mad.LID
+	for lid, n := range s.nodes {
+		if n.Info.Type == mad.Switch {
+			ports, switches = append(ports, portKey{lid, 0}), append(switches, lid)
+		}
+	}
+	if err := getAll(ctx, c, ports, mad.RecordLID|mad.PortInfoRecordPort|mad.PortInfoRecordOptions, portTemplate, s.addPort); err != nil {
+		return err
+	}
+	return getAll(ctx, c, switches, mad.RecordLID, func(lid mad.LID) *mad.SwitchInfoRecord { return &mad.SwitchInfoRecord{LID: lid} }, s.addSwitch)
+}
+
+// exits lists the ports, linked or not, that go by the given LIDs.
+func (s *survey) exits(lids []mad.LID) (ports []portKey) {
+	for _, lid := range lids {
+		switch n := s.nodes[lid]; {
+		case n == nil:
+		case n.Info.Type == mad.Switch:
+			for num := range n.Info.NumPorts {
+				ports = append(ports, portKey{lid, num + 1})
+			}
+		default:
+			ports = append(ports, portKey{lid, n.Info.LocalPortNum})
+		}
+	}
+	return ports
+}
