@@ -16,6 +16,7 @@ type IBSim struct {
 
 	input  io.Writer
 	output *bufio.Reader
+	typed  int
 }
 
 // StartIBSim loads a fabric file under a new socket name, and returns once clients can attach.
@@ -49,7 +50,8 @@ func StartIBSim(ctx context.Context, dir, file string) (*IBSim, error) {
 func (s *IBSim) Console(command string) (string, error) {
 	// The console echoes comments, so one marks the end of the output.
 	const mark, prompt = "#done", "sim>"
-	_, _ = fmt.Fprintf(s.input, "%s\n%s\n", command, mark) // a failure shows in the reading
+	n, _ := fmt.Fprintf(s.input, "%s\n%s\n", command, mark) // a failure shows in the reading
+	s.typed += n
 	var printed strings.Builder
 	for {
 		text, err := s.output.ReadString('>')
@@ -63,3 +65,7 @@ func (s *IBSim) Console(command string) (string, error) {
 		printed.WriteString(text)
 	}
 }
+
+// MADs rises by one for each MAD that a client sends. It counts ibsim's read
+// calls, of which the only others are one for each byte typed, and those that loaded the fabric.
+func (s *IBSim) MADs() int { return s.procNumber("io", "syscr:") - s.typed }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -83,4 +85,31 @@ func (p *Process) Stop() {
 	_ = p.cmd.Cancel() // fails only if it has already ended
 	defer time.AfterFunc(patience, func() { _ = p.cmd.Process.Kill() }).Stop()
 	<-p.exited
+}
+
+// PeakMemory is the most memory that the process has held, in bytes.
+func (p *Process) PeakMemory() int { return p.procNumber("status", "VmHWM:") << 10 }
+
+// CPUTime is the processor time that all its threads have used, to a hundredth of a second.
+func (p *Process) CPUTime() time.Duration {
+	const userAt = 11 // among the fields that follow the program's name
+	fields := strings.Fields(p.procAfter("stat", ") "))
+	if len(fields) < userAt+2 {
+		return 0
+	}
+	user, _ := strconv.Atoi(fields[userAt])
+	system, _ := strconv.Atoi(fields[userAt+1])
+	return time.Duration(user+system) * 10 * time.Millisecond
+}
+
+// procAfter is what follows key in one of the process's files under /proc. It is empty once the process has ended.
+func (p *Process) procAfter(file, key string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.PID(), file))
+	_, rest, _ := strings.Cut(string(text), key)
+	return rest
+}
+
+func (p *Process) procNumber(file, key string) (n int) {
+	_, _ = fmt.Sscan(p.procAfter(file, key), &n)
+	return n
 }
