@@ -102,45 +102,19 @@ func (m *Manager) unchanged(e end) bool {
 		(!p.Active || e.state() == mad.PortActive)
 }
 
-func hardwareOf(dev *device) events.Hardware {
-	info, sw := dev.info, dev.switchInfo
-	return events.Hardware{
-		Type: info.Type, NumPorts: info.NumPorts, SystemGUID: info.SystemImageGUID,
-		VendorID: info.VendorID, DeviceID: info.DeviceID, Revision: info.Revision, PartitionCap: info.PartitionCap,
-		EnhancedPort0: sw.EnhancedPort0, LinearFDBCap: sw.LinearFDBCap, MulticastFDBCap: sw.MulticastFDBCap,
-	}
-}
+func hardwareOf(dev *device) events.Hardware { return fabric.HardwareOf(dev.info, dev.switchInfo) }
 
 func sameHardware(a, b events.Hardware) bool {
 	a.SystemGUID = b.SystemGUID
 	return a == b
 }
 
-// signalOf is what suits both ends of a cable. A link that is in use keeps a lower setting, since changing it means a restart.
 func signalOf(e end) events.Signal {
 	peer := e
 	if e.num > 0 {
 		peer = e.peer()
 	}
-	a, b := e.seen(), peer.seen()
-	s := events.Signal{
-		Width: a.LinkWidthActive, Speed: max(a.Speed(e.capabilities()), b.Speed(peer.capabilities())),
-		MTU: min(a.MTUCap, b.MTUCap), VLs: min(a.VLCap, b.VLCap),
-	}
-	if e.num > 0 && a.State > mad.PortInit && b.State > mad.PortInit {
-		s.MTU, s.VLs = lowest(s.MTU, a.NeighborMTU, b.NeighborMTU), lowest(s.VLs, a.OperationalVLs, b.OperationalVLs)
-	}
-	return s
-}
-
-// lowest passes over zeros, which are fields that were never set.
-func lowest[T ~uint8](limit T, values ...T) T {
-	for _, v := range values {
-		if v != 0 {
-			limit = min(limit, v)
-		}
-	}
-	return limit
+	return fabric.SignalOf(&e.seen().PortInfo, &peer.seen().PortInfo, e.capabilities(), peer.capabilities())
 }
 
 func (d *discovery) commitNode(dev *device) {

@@ -40,6 +40,7 @@ type commands struct {
 	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of events."`
 	Version  versionCommand  `cmd:"" help:"Print the release."`
 
+	Ask     askCommands     `embed:"" group:"Asking a fabric, whichever manager runs it"`
 	Operate operateCommands `embed:"" group:"Operating a running manager"`
 }
 

@@ -17,12 +17,14 @@ type portFlags struct {
 	Node      string `help:"Where to attach on the simulator. By default, its first node." placeholder:"NAME"`
 }
 
-func (p portFlags) open(l *loop.Loop) (transport.Port, error) {
+func (p portFlags) open(l *loop.Loop) (transport.Port, error) { return p.openFor(l, false) }
+
+func (p portFlags) openFor(l *loop.Loop, qp1Only bool) (transport.Port, error) {
 	switch {
 	case p.IBSim != "":
 		return ibsim.Open(l, p.IBSim, p.Node)
 	case p.Node != "":
 		return nil, errors.New("--node is for simulators: add --ibsim NAME, or choose a real port with --device")
 	}
-	return umad.Open(l, umad.Options{Device: p.Device, GSIDevice: p.GSIDevice})
+	return umad.Open(l, umad.Options{Device: p.Device, GSIDevice: p.GSIDevice, QP1Only: qp1Only})
 }

@@ -10,6 +10,11 @@ import (
 
 type topologyCommand struct {
 	sourceFlags
+	formatFlags
+}
+
+// formatFlags is embedded by every command that prints a whole fabric.
+type formatFlags struct {
 	Format string `help:"Print text, ibnetdiscover (which simulators load) or graphviz; or write topo or opensm files." enum:"text,ibnetdiscover,graphviz,topo,opensm" default:"text"`
 	Out    string `help:"The folder for topo or opensm files." placeholder:"DIR"`
 }
@@ -22,16 +27,27 @@ type written struct {
 func (w written) String() string { return "Wrote " + strings.Join(w.Files, "\nWrote ") }
 
 func (c *topologyCommand) Run(e *env) error {
+	if err := c.check(e); err != nil {
+		return err
+	}
+	s, err := c.load(e)
+	if err != nil {
+		return err
+	}
+	return c.write(e, s)
+}
+
+func (c formatFlags) check(e *env) error {
 	switch several := c.Format == "topo" || c.Format == "opensm"; {
 	case several != (c.Out != ""):
 		return errors.New("--out DIR goes with --format topo and --format opensm, which write several files")
 	case e.json && !several && c.Format != "text":
 		return errors.New("--json and --format each choose a form: give one")
 	}
-	s, err := c.load(e)
-	if err != nil {
-		return err
-	}
+	return nil
+}
+
+func (c formatFlags) write(e *env, s source) error {
 	var outputs []formats.Output
 	switch c.Format {
 	case "ibnetdiscover":

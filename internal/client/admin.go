@@ -11,15 +11,15 @@ import (
 // ErrCut reports a table of which only the first records arrived.
 var ErrCut = errors.New("the table was cut short, since ibsim carries no more than one MAD: narrow the query, or use weft sim serve")
 
-// Query asks for the records that equal a template in the components of a mask.
-type Query struct {
+// query asks for the records that equal a template in the components of a mask.
+type query struct {
 	Template mad.Record
 	Mask     mad.Mask
 	Modifier uint32
 }
 
 // adminRequest asks the subnet administrator. Finding no records is no error.
-func (c *Client) adminRequest(method mad.Method, q Query, use func([]mad.Record)) request {
+func (c *Client) adminRequest(method mad.Method, q query, use func([]mad.Record)) request {
 	t, wire := mad.RecordTypeOf(q.Template), mad.NewSARequest(method, q.Template, q.Mask, q.Modifier)
 	if c.options.SAKey != 0 {
 		var h mad.SAHeader
@@ -27,7 +27,7 @@ func (c *Client) adminRequest(method mad.Method, q Query, use func([]mad.Record)
 		h.SMKey = c.options.SAKey
 		h.Encode(wire)
 	}
-	return request{c.gsi(c.home.SMLID), wire, func(answer []byte, err error) error {
+	return request{gsi(c.home.SMLID, c.home.SMSL), wire, func(answer []byte, err error) error {
 		var records []mad.Record
 		if err == nil {
 			records, err = t.Records(answer)
@@ -59,14 +59,16 @@ func (c *Client) remedy(err error) string {
 		return ": check that the subnet manager is running, and raise --timeout if it is busy"
 	case errors.Is(err, mad.StatusNoResources):
 		return ": narrow the query"
+	case (errors.Is(err, mad.StatusRequestInvalid) || errors.Is(err, mad.StatusDenied)) && c.options.SAKey == 0:
+		return ": check the fields; some records also need the SA_Key, from --sa-key-file"
 	case errors.Is(err, mad.StatusInsufficientComponents):
 		return ": give more fields"
 	}
 	return ""
 }
 
-// Records returns all that match a query. With ErrCut it returns those that arrived.
-func (c *Client) Records(ctx context.Context, q Query) (records []mad.Record, err error) {
+// records returns all that match a query. With ErrCut it returns those that arrived.
+func (c *Client) records(ctx context.Context, q query) (records []mad.Record, err error) {
 	method := mad.GetTable
 	switch q.Template.(type) {
 	case *mad.ClassPortInfo:
@@ -78,10 +80,10 @@ func (c *Client) Records(ctx context.Context, q Query) (records []mad.Record, er
 	return records, err
 }
 
-// GetEach asks for one record n times, several at once. Use is called for each record found, in any order.
-func GetEach[R mad.Record](ctx context.Context, c *Client, n int, mask mad.Mask, template func(int) R, use func(int, R)) error {
+// getEach asks for one record n times, several at once. Use is called for each record found, in any order.
+func getEach[R mad.Record](ctx context.Context, c *Client, n int, mask mad.Mask, template func(int) R, use func(int, R)) error {
 	return c.askEach(ctx, n, func(i int) request {
-		return c.adminRequest(mad.Get, Query{Template: template(i), Mask: mask}, func(found []mad.Record) {
+		return c.adminRequest(mad.Get, query{Template: template(i), Mask: mask}, func(found []mad.Record) {
 			for _, r := range found {
 				use(i, r.(R))
 			}
@@ -91,15 +93,26 @@ func GetEach[R mad.Record](ctx context.Context, c *Client, n int, mask mad.Mask,
 
 // get returns the one record that matches, or nil.
 func get[R mad.Record](ctx context.Context, c *Client, template R, mask mad.Mask) (found R, err error) {
-	err = GetEach(ctx, c, 1, mask, func(int) R { return template }, func(_ int, r R) { found = r })
+	err = getEach(ctx, c, 1, mask, func(int) R { return template }, func(_ int, r R) { found = r })
 	return found, err
 }
 
 // table calls use for each record that matches.
-func table[R mad.Record](ctx context.Context, c *Client, q Query, use func(R)) error {
-	records, err := c.Records(ctx, q)
+func table[R mad.Record](ctx context.Context, c *Client, q query, use func(R)) error {
+	records, err := c.records(ctx, q)
 	for _, r := range records {
 		use(r.(R))
 	}
 	return err
+}
+
+// Paths asks for n paths between GIDs as IPoIB does, several at once. Use is called for each that is found, in any order.
+func (c *Client) Paths(ctx context.Context, n int, ends func(int) (from, to mad.GID), use func(int, *mad.PathRecord)) error {
+	if err := c.findManager(ctx); err != nil {
+		return err
+	}
+	return getEach(ctx, c, n, mad.PathSGID|mad.PathDGID|mad.PathTrafficClass|mad.PathNumbPath|mad.PathPKey, func(i int) *mad.PathRecord {
+		from, to := ends(i)
+		return &mad.PathRecord{SGID: from, DGID: to, PathTraits: mad.PathTraits{NumbPath: 1, PKey: mad.DefaultPKey}}
+	}, use)
 }

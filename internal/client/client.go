@@ -38,7 +38,6 @@ type Client struct {
 	// On the loop:
 	calls  map[uint32]*call
 	serial uint32
-	sent   int
 	fail   context.CancelCauseFunc
 	failed context.Context
 }
@@ -58,16 +57,16 @@ type call struct {
 	finish func(answer []byte, err error)
 }
 
-// New takes over a port that is not yet listening, and finds the subnet manager.
-func New(ctx context.Context, l *loop.Loop, port transport.Port, o Options) (*Client, error) {
+// New takes over a port that is not yet listening.
+func New(l *loop.Loop, port transport.Port, o Options) *Client {
 	o.Timeout = cmp.Or(o.Timeout, 2*time.Second)
 	c := &Client{loop: l, port: port, options: o, calls: map[uint32]*call{}}
 	c.failed, c.fail = context.WithCancelCause(context.Background())
 	l.Do(func() { port.Listen(c) })
-	return c, c.findManager(ctx)
+	return c
 }
 
-// findManager asks the local port where its subnet manager is now.
+// findManager asks the local port where its subnet manager is now. Each exported method starts with it.
 func (c *Client) findManager(ctx context.Context) error {
 	if port, ok := c.port.(interface{ Home() transport.Home }); ok {
 		c.home = port.Home()
@@ -92,12 +91,6 @@ func (c *Client) readHome(ctx context.Context) error {
 		}
 		return err
 	}})
-}
-
-// Sent counts the MADs sent so far.
-func (c *Client) Sent() (n int) {
-	c.loop.Do(func() { n = c.sent })
-	return n
 }
 
 func (c *Client) ask(ctx context.Context, requests ...request) error {
@@ -162,7 +155,6 @@ func (c *Client) try(id uint32, k *call) {
 	k.header.TID = uint64(id*tries + k.tries)
 	k.header.Encode(k.mad)
 	k.tries++
-	c.sent++
 	if err := c.port.Send(transport.Packet{Address: k.to, MAD: k.mad, Timeout: c.options.Timeout<<tries - wait}); err != nil {
 		k.timer = c.loop.After(0, func() { k.finish(nil, err) })
 		return
@@ -194,6 +186,6 @@ func (c *Client) Receive(p transport.Packet) {
 func (c *Client) Fail(err error) { c.fail(err) }
 
 // gsi addresses QP1 of a port.
-func (c *Client) gsi(lid mad.LID) transport.Address {
-	return transport.Address{LID: lid, QP: 1, QKey: transport.GSIQKey, SL: c.home.SMSL}
+func gsi(lid mad.LID, sl mad.SL) transport.Address {
+	return transport.Address{LID: lid, QP: 1, QKey: transport.GSIQKey, SL: sl}
 }

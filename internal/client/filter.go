@@ -39,7 +39,7 @@ func fields(r mad.Record) []mad.Field {
 
 // Request is a query as a user wrote it.
 type Request struct {
-	query  Query
+	query  query
 	routes []routedLID
 }
 
@@ -72,6 +72,9 @@ func ParseQuery(record string, filters []string) (*Request, error) {
 
 // Ask resolves a request's directed routes, and returns the records that match it.
 func (c *Client) Ask(ctx context.Context, r *Request) ([]mad.Record, error) {
+	if err := c.findManager(ctx); err != nil {
+		return nil, err
+	}
 	for _, field := range r.routes {
 		end, err := c.Resolve(ctx, field.route)
 		if err != nil {
@@ -79,7 +82,7 @@ func (c *Client) Ask(ctx context.Context, r *Request) ([]mad.Record, error) {
 		}
 		*field.lid = end.LID
 	}
-	return c.Records(ctx, r.query)
+	return c.records(ctx, r.query)
 }
 
 func (r *Request) add(filter string) error {

@@ -42,6 +42,9 @@ func (c *Client) Resolve(ctx context.Context, route string) (Destination, error)
 	if err != nil {
 		return Destination{}, err
 	}
+	if err := c.findManager(ctx); err != nil {
+		return Destination{}, err
+	}
 	at, err := c.destination(ctx, "", c.home.LID)
 	for hop := 0; hop < len(path) && err == nil; hop++ {
 		at, err = c.follow(ctx, at, path[:hop+1])

@@ -40,15 +40,15 @@ func (s *survey) addLink(r *mad.LinkRecord) {
 // survey reads four whole tables or, where they cannot be had, the same records one at a time.
 func (c *Client) survey(ctx context.Context) (*survey, error) {
 	s := &survey{map[mad.LID]*mad.NodeRecord{}, map[mad.LID]mad.SwitchInfo{}, map[portKey]*mad.PortInfo{}, map[portKey]portKey{}}
-	err := table(ctx, c, Query{Template: &mad.NodeRecord{}}, s.addNode)
+	err := table(ctx, c, query{Template: &mad.NodeRecord{}}, s.addNode)
 	if err == nil {
-		err = table(ctx, c, Query{Template: &mad.SwitchInfoRecord{}}, s.addSwitch)
+		err = table(ctx, c, query{Template: &mad.SwitchInfoRecord{}}, s.addSwitch)
 	}
 	if err == nil {
-		err = table(ctx, c, Query{Template: &mad.LinkRecord{}}, s.addLink)
+		err = table(ctx, c, query{Template: &mad.LinkRecord{}}, s.addLink)
 	}
 	if err == nil {
-		err = table(ctx, c, Query{Template: portTemplate(portKey{}), Mask: mad.PortInfoRecordOptions}, s.addPort)
+		err = table(ctx, c, query{Template: portTemplate(portKey{}), Mask: mad.PortInfoRecordOptions}, s.addPort)
 	}
 	if errors.Is(err, ErrCut) || errors.Is(err, mad.StatusNoResources) {
 		err = c.walk(ctx, s)
@@ -62,7 +62,7 @@ func portTemplate(k portKey) *mad.PortInfoRecord {
 
 // getAll asks for the record of each key.
 func getAll[K any, R mad.Record](ctx context.Context, c *Client, keys []K, mask mad.Mask, template func(K) R, use func(R)) error {
-	return GetEach(ctx, c, len(keys), mask, func(i int) R { return template(keys[i]) }, func(_ int, r R) { use(r) })
+	return getEach(ctx, c, len(keys), mask, func(i int) R { return template(keys[i]) }, func(_ int, r R) { use(r) })
 }
 
 // walk follows LinkRecords outwards from the local port.

@@ -17,7 +17,7 @@ import (
 // Topology is a fabric laid out for people and their scripts: switches first, then by name.
 type Topology struct {
 	events.Position
-	Time   time.Time     `json:"time"`
+	Time   time.Time     `json:"time,omitzero"`
 	Census fabric.Census `json:"census"`
 	Nodes  []Node        `json:"nodes"`
 }

@@ -131,6 +131,9 @@ type LFTRecord struct {
 	Ports [LFTBlockSize]uint8
 }
 
+// LFTRecordBlock is the component that holds the block's number.
+const LFTRecordBlock Mask = 1 << 1
+
 func (r *LFTRecord) layout(c *cursor) {
 	field(c, &r.LID, 16)
 	field(c, &r.Block, 16)
