@@ -107,7 +107,7 @@ func (c *checker) reportCables(plan []expectation) {
 		absent := ""
 		for i, at := range e.ends {
 			if !at.Valid() {
-				absent += fmt.Sprintf("; %s is not in the fabric", e.labels[i])
+				absent += fmt.Sprintf("; %s was not found", e.labels[i])
 			}
 		}
 		c.Faults.add("missing-cable", c.refs(e.ends[:]...), "%v is missing%s", e, absent)
@@ -157,6 +157,9 @@ func (c *checker) resolve(rows []formats.Cable) (plan []expectation, err error) 
 			e.labels[i] = row.Devices[i] + " " + row.Ports[i]
 			if options[i], err = c.candidates(names, row.Devices[i], row.Ports[i]); err != nil {
 				return nil, row.Errorf("%w", err)
+			}
+			if len(options[i]) > 1 {
+				e.labels[i] += fmt.Sprintf(" (which fits %d ports)", len(options[i]))
 			}
 		}
 		e.ends = c.choose(options)

@@ -131,6 +131,9 @@ func (c *checker) routes() {
 		}
 		c.Faults.add("credit-loop", ports, "this credit loop can deadlock, since each port may wait for the next:%s", c.circle(ports, loop.Hops))
 	}
+	if len(found.CreditLoops) > 0 && o.Lanes == nil && c.Manager.Started == nil {
+		c.Warnings.add("one-lane", nil, "all traffic was taken to be on lane 0: if the routing engine uses several, also give its path SLs")
+	}
 	if drops.at.Valid() {
 		c.Faults.add("dropped-sl", c.refs(drops.at), "%s maps SL %d to VL15, which drops the routes that use it", c.label(drops.at), drops.sl)
 	}

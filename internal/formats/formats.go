@@ -181,7 +181,7 @@ func (f *Files) read(path string, r io.Reader, optional bool) error {
 			r.end()
 		}
 	}
-	if len(design.systems)+len(design.cables) > 0 {
+	if design.certain || last == nil {
 		f.designs = append(f.designs, design)
 	}
 	return s.err

@@ -19,7 +19,8 @@ import (
 var (
 	netSetting = regexp.MustCompile(`(?i)^(vendid|devid|sysimgguid|switchguid|caguid|hcaguids|rtguid)\s*=\s*(\w+)(?:\((\w+)\))?`)
 	netNode    = regexp.MustCompile(`(?i)^(switch|ca|hca|rt)\s+(\d+)\s+"([^"]+)"\s*(?:#\s*(?:"(.*)")?(.*))?$`)
-	netStart   = regexp.MustCompile(`(?i)^(?:(?:switch|ca|hca|rt)\s+\d+\s+"|(?:vendid|devid|(?:sysimg|switch|ca|rt)guid|hcaguids)\s*=|\[\d+(?:$|\]$|\][\s"(\[]))`)
+	netStart   = regexp.MustCompile(`(?i)^(?:(?:switch|ca|hca|rt)\s+\d+\s+"|(?:vendid|devid|(?:sysimg|switch|ca|rt)guid|hcaguids)\s*=|\[\d+\]\s*["(\[])`)
+	netStub    = regexp.MustCompile(`^\[\d*\]?$`)
 	netForeign = regexp.MustCompile(`(?i)^(?:include\s+"|module\s*=|@\[)`)
 	netPort    = regexp.MustCompile(`^\[(\d+)\](?:\[ext (\d+)\])?\s*(?:\((\w+)\))?\s*"([^"]+)"\s*\[(\d+)\]`)
 	netAddress = regexp.MustCompile(`(?i)\blid\s+(\d+)(?:\s+lmc\s+(\d+))?`)
@@ -60,7 +61,7 @@ func (r *netReader) read(line string) bool {
 		r.readNode(m)
 	} else if m := netSetting.FindStringSubmatch(line); m != nil {
 		r.readSetting(m, line[len(m[0]):])
-	} else if netStart.MatchString(line) {
+	} else if netStart.MatchString(line) || netStub.MatchString(line) {
 		r.garbled(`Switch 36 "name", and under it [1] "peer"[2]`)
 	} else if netForeign.MatchString(line) {
 		r.fail("ibsim's includes, modules and aliases are not read: load the file in ibsim, and save what ibnetdiscover prints")

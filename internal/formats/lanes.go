@@ -1,7 +1,6 @@
 package formats
 
 import (
-	"fmt"
 	"iter"
 	"maps"
 	"regexp"
@@ -62,7 +61,7 @@ func (r *pathSLReader) read(line string) bool {
 	return true
 }
 
-func (*pathSLReader) end() {}
+func (r *pathSLReader) end() { r.pathSLEnd = r.Origin }
 
 // laneTable is a switch's SL-to-VL tables, by input and output port.
 type laneTable struct {
@@ -121,7 +120,7 @@ func (r *slToVLReader) store(ports [2]uint8, lanes [numSLs]uint8) {
 	table.rows[ports] = lanes
 }
 
-func (*slToVLReader) end() {}
+func (r *slToVLReader) end() { r.slToVLEnd = r.Origin }
 
 // dumpedLanes is the lanes that dumps give, by NodeID. Without a dump the SL is 0, and the lane is the SL.
 type dumpedLanes struct {
@@ -151,23 +150,20 @@ func (d *dumpedLanes) VL(sw *fabric.Node, in, out, sl uint8) uint8 {
 	return d.lanes[sw.ID][int(in)*len(sw.Ports)+int(out)][sl]
 }
 
-// HasPathSLs reports whether a dump gave the SL of each path.
-func (t *Tables) HasPathSLs() bool { return t.pathSLs != nil }
-
 // Lanes returns the lanes of m's traffic, or nil if the dumps leave all of it on lane 0.
 func (t *Tables) Lanes(m *Model) (Lanes, error) {
 	d := &dumpedLanes{sls: make([]fabric.Table, m.IDs()), ports: map[fabric.End]fabric.Table{}, lanes: make([][][numSLs]uint8, m.IDs())}
 	if err := t.layPathSLs(m, d); err != nil {
 		return nil, err
 	}
-	spread := t.HasPathSLs()
+	spread := t.pathSLs != nil
 	for _, sw := range m.Sorted() {
-		if !sw.IsSwitch() || t.slToVL == nil {
+		if !sw.IsSwitch() || t.slToVLEnd.Line == 0 {
 			continue
 		}
 		table := t.slToVL[sw.GUID]
 		if table == nil {
-			return nil, fmt.Errorf("the SL-to-VL dump has nothing on %v (%v): is it cut off?", sw.Ref(), sw.GUID)
+			return nil, t.slToVLEnd.Errorf("the SL-to-VL tables end here, and %v (%v) has none: is the file cut off?", sw.Ref(), sw.GUID)
 		}
 		d.lanes[sw.ID] = make([][numSLs]uint8, len(sw.Ports)*len(sw.Ports))
 		for in, out := range turns(sw) {
@@ -198,7 +194,6 @@ func turns(sw *fabric.Node) iter.Seq2[uint8, uint8] {
 }
 
 func (t *Tables) layPathSLs(m *Model, d *dumpedLanes) error {
-	var last Origin
 	for _, guid := range slices.Sorted(maps.Keys(t.pathSLs)) {
 		table := t.pathSLs[guid]
 		if n := m.ByGUID(guid); n != nil {
@@ -208,16 +203,13 @@ func (t *Tables) layPathSLs(m *Model, d *dumpedLanes) error {
 		} else {
 			return table.Errorf("the fabric has no node %v: are the files of one fabric, at one moment?", guid)
 		}
-		if table.Line > last.Line {
-			last = table.Origin
-		}
 	}
-	if !t.HasPathSLs() {
+	if t.pathSLs == nil {
 		return nil
 	}
 	for src, lid := range paths(m.Fabric) {
 		if d.stated(src, lid) == noSL && m.ByLID(lid).Node != src.Node {
-			return last.Errorf("the path SLs end with this source, and have none from %v to LID %d: is the file cut off?", m.Ref(src), lid)
+			return t.pathSLEnd.Errorf("the path SLs end here, and have none from %v to LID %d: is the file cut off?", m.Ref(src), lid)
 		}
 	}
 	return nil

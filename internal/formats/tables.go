@@ -26,6 +26,9 @@ type Tables struct {
 	pathSLs   map[mad.GUID]*Table // with an SL in place of each port
 	slToVL    map[mad.GUID]*laneTable
 	entries   int
+
+	// Where the last dump of each sort ends.
+	unicastEnd, pathSLEnd, slToVLEnd Origin
 }
 
 // Table is a value for each LID, and the line where its dump starts.
@@ -168,7 +171,7 @@ func (r *unicastReader) readEntry(lid mad.LID, rest string) {
 }
 
 func (r *unicastReader) end() {
-	if r.table != nil && r.last < r.top {
+	if r.unicastEnd = r.Origin; r.table != nil && r.last < r.top {
 		r.fail("the table that starts on line %d stops at LID %d, short of %d: is the file cut off?", r.table.Line, r.last, r.top)
 	}
 }
@@ -199,18 +202,13 @@ func forSwitches[T interface{ Errorf(string, ...any) error }](m *Model, tables m
 }
 
 func (t *Tables) layUnicast(m *Model) error {
-	var last Origin
-	dumped := map[fabric.NodeID]bool{}
 	err := forSwitches(m, t.Unicast, func(sw *fabric.Node, table *Table) error {
-		if dumped[sw.ID] = true; table.Line > last.Line {
-			last = table.Origin
-		}
 		routes := events.Routes{OnNode: events.OnNode{Node: sw.Ref()}, Size: len(table.Table), Runs: []events.Run{{Ports: table.Table}}}
 		return m.Add(&events.RoutesFound{Routes: routes})
 	})
 	for _, n := range m.Sorted() {
-		if err == nil && len(dumped) > 0 && n.IsSwitch() && !dumped[n.ID] {
-			err = last.Errorf("the tables end with this one, and %v (%v) has none: is the file cut off?", n.Ref(), n.GUID)
+		if err == nil && t.Unicast != nil && n.IsSwitch() && t.Unicast[n.GUID] == nil {
+			err = t.unicastEnd.Errorf("the tables end here, and %v (%v) has none: is the file cut off?", n.Ref(), n.GUID)
 		}
 	}
 	return err
