@@ -60,6 +60,9 @@ func (f *Fabric) Subscriptions(port mad.GUID) []*events.Subscription {
 // AllSubscriptions lists every subscription, in order of port GUID.
 func (f *Fabric) AllSubscriptions() []*events.Subscription { return f.subscriptions.all() }
 
+// Subscribers is the number of ports that have a subscription.
+func (f *Fabric) Subscribers() int { return len(f.subscriptions.value) }
+
 // Aliases lists the further GUIDs of a port, in order of index.
 func (f *Fabric) Aliases(port mad.GUID) []*events.AliasSet { return f.aliases.value[port] }
 

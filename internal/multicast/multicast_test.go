@@ -95,7 +95,7 @@ func (w *world) route(intent routing.Intent) {
 func (w *world) join(host fabric.End, mlid mad.LID, state mad.JoinState) {
 	guid := w.Port(host).GUID
 	w.add(&events.GroupJoined{Membership: events.Membership{Client: events.Client{PortGUID: guid}, MGID: mgid(mlid), GUID: guid, State: state}})
-	w.planner.Follow(w.Fabric, guid)
+	w.planner.Follow(w.Fabric, map[mad.GUID]bool{guid: true})
 }
 
 // cut takes down a link between switches that carries multicast, or one that does not.

@@ -30,9 +30,9 @@ type uplink struct {
 
 // place is where a port's members are attached.
 type place struct {
-	sw    mad.GUID
-	port  uint8
-	mlids []mad.LID
+	sw       mad.GUID
+	port     uint8
+	receives map[mad.LID]bool // false where it only sends
 }
 
 // tree is all about one MLID.
@@ -73,33 +73,41 @@ func (p *Planner) touch(mlid mad.LID) *tree {
 	return t
 }
 
-// Follow takes note of a port's memberships, after they changed.
-func (p *Planner) Follow(f *fabric.Fabric, port mad.GUID) {
-	old := p.places[port]
-	delete(p.places, port)
-	var now place
-	var receives map[mad.LID]bool
-	if end := f.ByPortGUID(port); end.Valid() && f.Attachment(end).Valid() {
-		at := f.Attachment(end)
-		now, receives = place{sw: f.Node(at.Node).GUID, port: at.Port}, map[mad.LID]bool{}
-		for _, m := range f.Memberships(port) {
-			if mlid := f.Group(m.MGID).MLID; m.PortGUID == port {
-				receives[mlid] = receives[mlid] || m.State.Receives()
+// Follow takes note of ports whose memberships changed.
+func (p *Planner) Follow(f *fabric.Fabric, ports map[mad.GUID]bool) {
+	// All leave before any arrives, since one may have taken another's place.
+	for port := range ports {
+		old, now := p.places[port], placeOf(f, port)
+		for mlid := range old.receives {
+			if _, stays := now.receives[mlid]; !stays || now.sw != old.sw || now.port != old.port {
+				p.attach(mlid, old, false, false)
 			}
 		}
-	}
-	for _, mlid := range old.mlids {
-		if _, stays := receives[mlid]; !stays || now.sw != old.sw || now.port != old.port {
-			p.attach(mlid, old, false, false)
+		if p.places[port] = now; len(now.receives) == 0 {
+			delete(p.places, port)
 		}
 	}
-	for mlid, receiver := range receives {
-		p.attach(mlid, now, true, receiver)
-		now.mlids = append(now.mlids, mlid)
+	for port := range ports {
+		now := p.places[port]
+		for mlid, receiver := range now.receives {
+			p.attach(mlid, now, true, receiver)
+		}
 	}
-	if len(receives) > 0 {
-		p.places[port] = now
+}
+
+func placeOf(f *fabric.Fabric, port mad.GUID) place {
+	end := f.ByPortGUID(port)
+	if !end.Valid() || !f.Attachment(end).Valid() {
+		return place{}
 	}
+	at := f.Attachment(end)
+	now := place{f.Node(at.Node).GUID, at.Port, map[mad.LID]bool{}}
+	for _, m := range f.Memberships(port) {
+		if mlid := f.Group(m.MGID).MLID; m.PortGUID == port {
+			now.receives[mlid] = now.receives[mlid] || m.State.Receives()
+		}
+	}
+	return now
 }
 
 func (p *Planner) attach(mlid mad.LID, at place, member, receiver bool) {

@@ -166,8 +166,8 @@ func (q *Query) classPortInfo() {
 // Evict removes all that a port registered, since it has left the fabric.
 func (a *Admin) Evict(f *fabric.Fabric, port mad.GUID) {
 	const reason = "the port went down"
-	for len(f.Memberships(port)) > 0 {
-		a.dropMember(f, *f.Memberships(port)[0], 0, reason)
+	for _, m := range f.Memberships(port) {
+		a.dropMember(f, *m, 0, reason)
 	}
 	for _, s := range f.Services(port) {
 		a.manager.Record(&events.ServiceRemoved{Service: s.Service, Reason: reason})

@@ -197,7 +197,9 @@ func (q *Query) leave() {
 
 // dropMember leaves a member with the given state, and deletes a group that none sustains any more.
 func (a *Admin) dropMember(f *fabric.Fabric, m events.Membership, state mad.JoinState, reason string) {
-	m.State = state
+	if m.State = state; f.Group(m.MGID) == nil {
+		return // it went with an earlier member
+	}
 	a.manager.Record(&events.GroupLeft{Membership: m, Reason: reason})
 	g := f.Group(m.MGID)
 	if g.Sustainers > 0 || g.Permanent {
