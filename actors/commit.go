@@ -33,6 +33,9 @@ func (d *discovery) commit() []*device {
 		}
 	}
 	for _, dev := range devices {
+		if !dev.committed && dev.isSwitch() {
+			d.multicast.meet(dev)
+		}
 		dev.committed = true
 		d.commitState(dev)
 	}

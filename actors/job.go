@@ -15,6 +15,7 @@ type laneID int
 const (
 	portsLane laneID = iota
 	tablesLane
+	multicastLane
 	switchInfoLane
 	laneCount
 )

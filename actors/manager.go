@@ -16,6 +16,7 @@ import (
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/routing"
+	"github.com/weft-fabric/weft/internal/sa"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -49,6 +50,7 @@ type Config struct {
 	DiscardPartitions bool // erase the partitions that are found, instead of stopping
 
 	Routing  routing.Options
+	SA       sa.Options
 	Dispatch dispatch.Options
 
 	Recorded func(events.Event) // sees each event, if set
@@ -78,6 +80,8 @@ type Manager struct {
 	health     *health
 	incident   *incident
 	audit      audit
+	admin      *administrator
+	multicast  *trees
 }
 
 // New returns a manager that has sent nothing yet.
@@ -96,6 +100,7 @@ func New(l *loop.Loop, port transport.Port, log Log, config Config) (*Manager, e
 	m := &Manager{loop: l, port: port, log: log, config: config, model: log.Fabric(), dispatcher: dispatch.New(l, port, config.Dispatch)}
 	m.routes = &routes{Manager: m, router: router, unsure: deviceSet{}}
 	m.traps, m.health, m.incident = newTraps(m), newHealth(m), &incident{Manager: m}
+	m.admin, m.multicast = newAdministrator(m), newTrees(m)
 	return m, nil
 }
 
@@ -105,7 +110,7 @@ func (m *Manager) Start() {
 	m.unclean = m.model.Manager.Stopped == nil || m.model.Manager.Claimed == nil
 	m.system = newSystem(m)
 	m.record(&events.ManagerStarted{Release: m.config.Release, Device: m.port.Name(), Parent: m.model.Position})
-	for _, cause := range []string{causeIsolated, causeRival, causeLIDs, causeRouting, causeLog} {
+	for _, cause := range []string{causeIsolated, causeRival, causeLIDs, causeRouting, causeLog, causeMulticast} {
 		m.clear(events.Port{}, cause)
 	}
 	m.startOver()
@@ -138,7 +143,7 @@ func (m *Manager) Stop(reason error) {
 	if m.stopped {
 		return
 	}
-	e := &events.ManagerStopped{}
+	e := &events.ManagerStopped{MulticastUnsure: m.multicast.unsure()}
 	if reason != nil {
 		e.Error = reason.Error()
 	}
@@ -198,11 +203,12 @@ type Status struct {
 	Discovered int            `json:"discovered"` // nodes within reach
 	Traps      uint64         `json:"traps"`
 	SMPs       dispatch.Stats `json:"smps"`
+	SA         SAStats        `json:"sa"`
 }
 
 // Status reports what the manager is doing.
 func (m *Manager) Status() Status {
-	s := Status{Discovered: len(m.discovery.devices), Traps: m.traps.count, SMPs: m.dispatcher.Stats()}
+	s := Status{Discovered: len(m.discovery.devices), Traps: m.traps.count, SMPs: m.dispatcher.Stats(), SA: m.admin.stats}
 	switch {
 	case m.stopped:
 		s.Phase = "stopped"
@@ -224,5 +230,5 @@ func (m *Manager) Status() Status {
 
 // Idle reports whether the manager has done all that it knows needs doing.
 func (m *Manager) Idle() bool {
-	return m.discovery.complete && m.discovery.pending == 0 && !m.activation.running && m.routes.idle()
+	return m.discovery.complete && m.discovery.pending == 0 && !m.activation.running && m.routes.idle() && m.multicast.idle()
 }

@@ -33,8 +33,8 @@ func (m *Manager) plan(e end, smLID mad.LID) (portPlan, bool) {
 	case e.isEndPort():
 		plan.want.address, plan.want.prefix, plan.want.subnetTimeout = address{p.LID, smLID, p.LMC}, m.config.Prefix, subnetTimeout
 		// A host rejoins its groups only when asked, and the last joins before a crash may not have reached the log.
-		plan.reregister = seen.Capabilities.Has(mad.CapClientReregister) &&
-			(seen.State < mad.PortActive || seen.MasterSMLID != smLID || seen.LID != p.LID || m.unclean)
+		plan.reregister = (m.admin.newcomer(p.GUID) || seen.State < mad.PortActive || seen.MasterSMLID != smLID || seen.LID != p.LID || m.unclean) &&
+			seen.Capabilities.Has(mad.CapClientReregister)
 	case e.joinsSwitches():
 		plan.want.hoqLife, plan.want.vlStallCount = trunkHOQLife, vlStallCount
 	default:

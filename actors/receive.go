@@ -14,10 +14,13 @@ func (r receiver) Fail(err error) { r.Stop(err) }
 // Receive implements transport.Receiver.
 func (r receiver) Receive(packet transport.Packet) {
 	var header mad.Header
-	if r.stopped || header.Decode(packet.MAD) != nil || !header.Class.IsSMP() || len(packet.MAD) < mad.Size {
+	if r.stopped || header.Decode(packet.MAD) != nil {
 		return
 	}
 	switch {
+	case header.Class == mad.ClassSubnAdm:
+		r.admin.receive(&header, packet)
+	case !header.Class.IsSMP() || len(packet.MAD) < mad.Size:
 	case header.Method.IsResponse() != packet.Undelivered:
 		r.dispatcher.Receive(&header, packet)
 	case packet.Undelivered || r.config.Observe:

@@ -97,12 +97,21 @@ func (r *routes) resume() {
 	r.wanted, r.running, r.superseded, r.invalid, r.intent, r.waiters = false, true, false, false, routing.Intent{}, nil
 	var plan *routing.Plan
 	var err error
-	r.loop.Go(func() { plan, err = r.router.Plan(snapshot, intent) }, func() {
+	var tree *spanningTree
+	last := r.followUps >= maxFollowUps
+	r.loop.Go(func() {
+		// Multicast moves once the routes have, and so takes no time from a repair.
+		if plan, err = r.router.Plan(snapshot, intent); err == nil && (len(plan.Stages) == 0 || last) {
+			tree = &spanningTree{snapshot: snapshot}
+			tree.uplinks, tree.safe = plan.Tree()
+		}
+	}, func() {
 		if err != nil {
 			r.refuse(err, waiters)
 			return
 		}
 		r.clear(events.Port{}, causeRouting)
+		r.multicast.span(tree)
 		if last := r.model.Manager.Routes; !r.invalid && (len(plan.Stages) > 0 || last == nil || last.Engine != plan.Summary.Engine) {
 			summary := plan.Summary
 			r.record(&summary)

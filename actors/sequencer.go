@@ -31,6 +31,7 @@ func (m *Manager) record(body events.Body) {
 	if m.stopped {
 		return
 	}
+	m.admin.foresee(body)
 	e := events.Event{Position: m.nextPosition(), Time: m.loop.Now().UTC(), Body: body}
 	if err := m.model.Apply(e); err != nil {
 		// A log that does not fold would be lost for good, so this never reaches it.

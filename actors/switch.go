@@ -55,6 +55,8 @@ func (s *switchActor) perform(j *job, t task) {
 		}
 	case writeRoutes:
 		s.writeRoutes(j, t.Routes)
+	case multicastJob:
+		s.multicast(j, t)
 	case auditRoutes:
 		s.auditRoutes(j, t)
 	default:

@@ -79,6 +79,7 @@ func (t *traps) receive(header mad.Header, packet transport.Packet) {
 	if source.recorded < trapBurst {
 		source.recorded++
 		t.record(new(trap))
+		t.admin.reports.forward(notice, trap.IssuerLID)
 	} else {
 		source.suppressed++
 		source.latest = trap

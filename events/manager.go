@@ -23,6 +23,9 @@ func (e *ManagerStarted) String() string {
 // ManagerStopped closes an epoch. An epoch without one ended in a crash.
 type ManagerStopped struct {
 	Error string `json:"error,omitzero"`
+
+	// MulticastUnsure says that switches may hold multicast entries that the log lacks.
+	MulticastUnsure bool `json:"multicast_unsure,omitzero"`
 }
 
 func (*ManagerStopped) Kind() Kind       { return "manager.stopped" }

@@ -1,0 +1,210 @@
+package actors
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/internal/sa"
+	"github.com/weft-fabric/weft/transport"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// SAStats counts the subnet administrator's work.
+type SAStats struct {
+	Requests       uint64 `json:"requests"`
+	Unanswered     uint64 `json:"unanswered"` // too early, too many, with a wrong key, or from nowhere
+	Reports        uint64 `json:"reports"`    // retries included
+	ReportsDropped uint64 `json:"reports_dropped"`
+}
+
+// administrator connects the subnet administrator to the port, the model and the devices.
+type administrator struct {
+	*Manager
+	logic   *sa.Admin
+	stats   SAStats
+	queries queries
+	reports reports
+	aliases aliases
+
+	newcomers map[mad.GUID]bool // ports whose link is new to the model, and that have not been told so
+	expiry    *loop.Timer
+	expiresAt time.Time
+}
+
+func newAdministrator(m *Manager) *administrator {
+	a := &administrator{Manager: m, newcomers: map[mad.GUID]bool{}}
+	a.logic = sa.New(a, m.config.SA)
+	a.queries = queries{administrator: a, waiting: map[mad.LID][]*query{}}
+	a.reports = reports{administrator: a, subscribers: map[subscriberID]*subscriber{}, sent: map[uint32]*subscriber{}}
+	a.aliases = aliases{administrator: a, owed: map[mad.GUID]uint32{}}
+	return a
+}
+
+// These five implement sa.Manager.
+
+func (a *administrator) Record(body events.Body) { a.record(body) }
+func (a *administrator) Now() time.Time          { return a.loop.Now() }
+func (a *administrator) Rand() *rand.Rand        { return a.loop.Rand() }
+func (a *administrator) Rerouting() bool         { return !a.routes.idle() || a.activation.running }
+
+func (a *administrator) Cached(r sa.Reading) []byte {
+	switch dev := a.discovery.devices[r.Node]; {
+	case dev == nil:
+	case r.Attribute == mad.AttrPortInfo && int(r.Modifier) < len(dev.seen) && dev.seen[r.Modifier].known:
+		return encoded(dev.seen[r.Modifier].Encode)
+	case r.Attribute == mad.AttrSwitchInfo:
+		return encoded(dev.switchInfo.Encode)
+	case r.Attribute == mad.AttrSMInfo && dev.end(r.Port) == a.discovery.root:
+		own := a.guard.own()
+		return encoded(own.Encode)
+	}
+	return nil
+}
+
+// receive takes a MAD of the administrator's class. Only a master answers.
+func (a *administrator) receive(header *mad.Header, packet transport.Packet) {
+	switch {
+	case packet.Undelivered:
+	case header.Method == mad.ReportResp:
+		a.reports.acknowledged(uint32(header.TID), packet.LID)
+	case header.Method.IsResponse():
+	case !a.mayWrite():
+		a.stats.Requests++
+		a.stats.Unanswered++
+	default:
+		a.stats.Requests++
+		if reply, later := a.logic.Handle(a.model, packet); later != nil {
+			a.queries.add(later)
+		} else {
+			a.reply(packet.Address, reply)
+		}
+	}
+}
+
+func (a *administrator) reply(to transport.Address, reply []byte) {
+	if reply == nil || a.stopped || a.port.Send(transport.Packet{Address: to, MAD: reply}) != nil {
+		a.stats.Unanswered++
+	}
+}
+
+// foresee is shown each event before the model is, while what it removes can
+// still be looked at. What follows from the event is done once it is recorded.
+func (a *administrator) foresee(body events.Body) {
+	if a.config.Observe {
+		return
+	}
+	switch e := body.(type) {
+	case *events.SubnetClaimed:
+		a.loop.Soon(a.open)
+	case *events.LinkUp:
+		for _, p := range a.hostPorts(e.OnLink) {
+			a.newcomers[p.GUID] = true
+		}
+	case *events.PortsActivated:
+		a.activated(e)
+	case *events.LinkDown:
+		for _, p := range a.hostPorts(e.OnLink) {
+			a.departed(p, p.Active)
+		}
+	case *events.NodeLost:
+		if n := a.model.ByGUID(e.Node.GUID); n != nil && n.IsSwitch() {
+			a.multicast.planner.Forget(n.GUID)
+			a.departed(&n.Ports[0], true)
+		}
+	case *events.RoutesFound:
+		a.multicast.foreign = true
+	case *events.GroupCreated:
+		a.reports.group(mad.TrapGroupCreated, &e.Group)
+	case *events.GroupDeleted:
+		a.reports.group(mad.TrapGroupDeleted, &e.Group)
+	case *events.GroupJoined:
+		a.multicast.follow(e.PortGUID)
+	case *events.GroupLeft:
+		a.multicast.follow(e.PortGUID)
+	case *events.AliasSet:
+		a.aliases.changing(e)
+	case *events.ServiceRegistered:
+		a.expireBy(e.Expires)
+	}
+}
+
+// open takes up what the log holds, when the manager becomes master.
+func (a *administrator) open() {
+	a.logic.Provide(a.model, a.logic.Broadcast(mad.DefaultPKey))
+	for _, port := range a.model.Clients() {
+		if !a.model.ByPortGUID(port).Valid() {
+			a.logic.Evict(a.model, port)
+		}
+		a.multicast.follow(port)
+		for _, alias := range a.model.Aliases(port) {
+			a.aliases.owe(alias)
+		}
+	}
+	a.expireBy(a.loop.Now())
+}
+
+func (a *administrator) hostPorts(link events.OnLink) (ports []*fabric.Port) {
+	for _, ref := range [...]events.Port{link.A, link.B} {
+		if at, err := a.model.Find(ref); err == nil && !a.model.Node(at.Node).IsSwitch() {
+			ports = append(ports, a.model.Port(at))
+		}
+	}
+	return ports
+}
+
+// newcomer reports, once, that a port may have lost its registrations while it was out of reach.
+func (a *administrator) newcomer(port mad.GUID) bool {
+	defer delete(a.newcomers, port)
+	return a.newcomers[port]
+}
+
+// activated reports the end ports that come into service: a switch does with its first link.
+func (a *administrator) activated(e *events.PortsActivated) {
+	n := a.model.ByGUID(e.Node.GUID)
+	if n == nil {
+		return
+	}
+	ports := e.Ports
+	if n.IsSwitch() {
+		if ports = []int{0}; slices.ContainsFunc(n.Ports, func(p fabric.Port) bool { return p.Active }) {
+			return
+		}
+	}
+	for _, num := range ports {
+		p := &n.Ports[num]
+		a.reports.service(mad.TrapPortInService, p, p.GUID)
+		a.aliases.write(p.GUID)
+	}
+}
+
+func (a *administrator) departed(p *fabric.Port, wasInService bool) {
+	guid := p.GUID
+	if delete(a.newcomers, guid); wasInService {
+		a.reports.service(mad.TrapPortOutOfService, p, guid)
+		for _, alias := range a.model.Aliases(guid) {
+			a.reports.service(mad.TrapPortOutOfService, p, alias.GUID)
+		}
+	}
+	a.loop.Soon(func() { a.logic.Evict(a.model, guid) })
+}
+
+// expireBy makes sure that leases are looked at soon after a time. Each look
+// goes through every service, so two are a quarter of a second apart at least.
+func (a *administrator) expireBy(when time.Time) {
+	if when.IsZero() {
+		return
+	}
+	const granularity = 250 * time.Millisecond
+	if when = when.Truncate(granularity).Add(granularity); !a.expiry.Pending() || when.Before(a.expiresAt) {
+		a.expiry.Stop()
+		a.expiresAt, a.expiry = when, a.loop.After(when.Sub(a.loop.Now()), func() {
+			if !a.stopped {
+				a.expireBy(a.logic.Expire(a.model))
+			}
+		})
+	}
+}

@@ -1,0 +1,143 @@
+package actors
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/sa"
+	"github.com/weft-fabric/weft/transport/dispatch"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// Bounds on the queries that are not answered at once. Past the first two they go unanswered.
+const (
+	maxQueriesEach = 16
+	maxQueries     = 1 << 14
+	maxBegun       = 8 // these hold a snapshot, readings and a reply
+	queryWorkers   = 2
+
+	readingsAtOnce = 8   // SMPs under way for one query
+	readingsInTurn = 512 // taken from the actors' caches before the loop may do something else
+)
+
+// queries runs long queries off the loop. Requesters take turns, with one query each.
+type queries struct {
+	*administrator
+	waiting map[mad.LID][]*query // by requester; the first may have begun
+	fresh   []*query             // first in their lines, and not begun
+	resumed []*query             // begun, and supplied with readings
+
+	count, begun, working int
+}
+
+type query struct {
+	*sa.Query
+	snapshot *fabric.Fabric
+	missing  []sa.Reading
+	reading  int
+	failed   bool
+}
+
+func (s *queries) add(request *sa.Query) {
+	line := s.waiting[request.From.LID]
+	repeat := slices.ContainsFunc(line, func(q *query) bool { return q.TID() == request.TID() && q.From == request.From })
+	if repeat || len(line) == maxQueriesEach || s.count == maxQueries {
+		s.stats.Unanswered++
+		return
+	}
+	q := &query{Query: request}
+	s.count++
+	if s.waiting[q.From.LID] = append(line, q); len(line) == 0 {
+		s.fresh = append(s.fresh, q)
+		s.work()
+	}
+}
+
+func (s *queries) work() {
+	for s.working < queryWorkers && !s.stopped {
+		var q *query
+		switch {
+		case len(s.resumed) > 0:
+			q = shift(&s.resumed)
+		case len(s.fresh) > 0 && s.begun < maxBegun:
+			q = shift(&s.fresh)
+			q.snapshot = s.model.Snapshot()
+			s.begun++
+		default:
+			return
+		}
+		s.working++
+		var reply []byte
+		s.loop.Go(func() { reply, q.missing = q.Run(q.snapshot) }, func() {
+			if s.working--; len(q.missing) == 0 {
+				s.finish(q, reply)
+			} else {
+				s.gather(q)
+			}
+			s.work()
+		})
+	}
+}
+
+// shift takes the first item off a queue.
+func shift[T any](queue *[]*T) *T {
+	first := (*queue)[0]
+	(*queue)[0], *queue = nil, (*queue)[1:]
+	return first
+}
+
+func (s *queries) finish(q *query, reply []byte) {
+	s.reply(q.From, reply)
+	s.count, s.begun = s.count-1, s.begun-1
+	line := s.waiting[q.From.LID]
+	if shift(&line); len(line) == 0 {
+		delete(s.waiting, q.From.LID)
+	} else {
+		s.waiting[q.From.LID], s.fresh = line, append(s.fresh, line[0])
+	}
+}
+
+// gather supplies a query with its readings, and then has it run again.
+func (s *queries) gather(q *query) {
+	for turn := 0; len(q.missing) > 0 && q.reading < readingsAtOnce && !q.failed; turn++ {
+		if turn == readingsInTurn {
+			q.reading++
+			s.loop.After(0, func() { q.reading--; s.gather(q) })
+			return
+		}
+		s.read(q, q.missing[0])
+		q.missing = q.missing[1:]
+	}
+	switch {
+	case q.reading > 0:
+		return
+	case q.failed:
+		s.finish(q, q.Refuse())
+	default:
+		s.resumed = append(s.resumed, q)
+	}
+	s.work()
+}
+
+// read goes round the device's actor, whose jobs must not wait for a host's curiosity.
+func (s *queries) read(q *query, r sa.Reading) {
+	dev := s.discovery.devices[r.Node]
+	if data := s.Cached(r); data != nil || dev == nil || int(r.Port) >= len(dev.sockets) || dev.agent(r.Port) == nil || r.Attribute == mad.AttrPortInfo {
+		q.Supply(r, data)
+		return
+	}
+	q.reading++
+	s.dispatcher.Submit(&dispatch.Request{
+		Device: dev.agent(r.Port), Method: mad.Get, Attribute: r.Attribute, Modifier: r.Modifier, Priority: dispatch.Background,
+		Done: func(data []byte, err error) {
+			// A table with records missing would mislead. A manager that is silent, though, is no manager.
+			_, refused := errors.AsType[mad.Status](err)
+			q.failed = q.failed || err != nil && !refused && r.Attribute != mad.AttrSMInfo
+			q.Supply(r, bytes.Clone(data))
+			q.reading--
+			s.gather(q)
+		},
+	})
+}

@@ -1,0 +1,172 @@
+package sa_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+func TestBroadcastIsRepairedWithoutALoop(t *testing.T) {
+	for _, spec := range []string{"ft3:4:4", "torus:3:3:3:1"} {
+		l := newLive(t, spec, true)
+		if l.kinds["multicast.written"] > 0 {
+			t.Error("a fabric without members had its tables written")
+		}
+		l.sim.SetOptions(sim.Options{Jitter: 3 * time.Millisecond})
+		l.do(l.joinAll)
+		l.checkBroadcast(l.hosts)
+		l.sim.OnSet(func(sim.Write) {
+			for _, h := range l.hosts {
+				_, err := l.sim.Multicast(h.at.GUID, 1, mad.MinMulticastLID)
+				l.check(err)
+			}
+		})
+		for _, on := range []bool{false, true, true} {
+			link, writes := l.trunk(on), l.kinds["multicast.written"]
+			l.do(func() { l.check(l.sim.Unlink(link.GUID, link.Num)) })
+			if l.checkBroadcast(l.hosts); (l.kinds["multicast.written"] > writes) != on {
+				t.Errorf("%s: the loss of %v, on the tree: %v, took %d writes", spec, link, on, l.kinds["multicast.written"]-writes)
+			}
+			l.do(func() { l.check(l.sim.Relink(link.GUID, link.Num)) })
+			l.checkBroadcast(l.hosts)
+		}
+	}
+}
+
+func TestSilentSwitchHoldsUpOnlyItsOwnHosts(t *testing.T) {
+	l := newLive(t, "ft2:4", true)
+	last := l.hosts[len(l.hosts)-1]
+	leaf := l.model().Node(l.model().ByGUID(last.at.GUID).Ports[1].Peer.Node).GUID
+	l.check(l.sim.Silence(leaf, true))
+	l.loop.Do(l.joinAll)
+	l.loop.RunFor(100 * time.Millisecond)
+	l.checkBroadcast(l.hosts[:len(l.hosts)-2])
+	l.loop.RunFor(2 * time.Second)
+	l.do(func() { l.check(l.sim.Silence(leaf, false)) })
+	l.checkBroadcast(l.hosts)
+}
+
+func TestRegistrationsOutlastARestartButNotTheirPort(t *testing.T) {
+	l := newLive(t, "ft2:4", true)
+	l.do(l.joinAll)
+	writes := l.kinds["multicast.written"]
+	l.start()
+	if l.checkBroadcast(l.hosts); l.kinds["multicast.written"] > writes {
+		t.Error("a restart rewrote multicast tables")
+	}
+
+	// These two stay Active while their leaf is cut off, so only being asked makes them join again.
+	last := l.hosts[len(l.hosts)-1]
+	leaf := l.model().Node(l.model().ByGUID(last.at.GUID).Ports[1].Peer.Node)
+	asked, _ := l.sim.Reregistrations(last.at.GUID, 1)
+	for _, change := range []func(mad.GUID, uint8) error{l.sim.Unlink, l.sim.Relink} {
+		l.do(func() {
+			for num, p := range leaf.Links() {
+				if l.model().Node(p.Peer.Node) != nil && l.model().Node(p.Peer.Node).IsSwitch() {
+					l.check(change(leaf.GUID, num))
+				}
+			}
+		})
+		l.checkBroadcast(l.hosts[:len(l.hosts)-2])
+	}
+	if now, _ := l.sim.Reregistrations(last.at.GUID, 1); now != asked+1 {
+		t.Errorf("the host was asked to reregister %d times", now-asked)
+	}
+	l.do(l.joinAll)
+	l.checkBroadcast(l.hosts)
+}
+
+func TestAnotherManagersEntriesAreRemoved(t *testing.T) {
+	l := newLive(t, "ft2:4", true)
+	l.do(l.joinAll)
+	l.log = actors.NoLog()
+	l.start()
+	l.checkBroadcast(l.hosts[:1])
+	l.do(func() { l.hosts[0].join(); l.hosts[5].join() })
+	l.checkBroadcast([]*host{l.hosts[0], l.hosts[5]})
+}
+
+func TestReportsReachTheSubscribersOwnQPInOrder(t *testing.T) {
+	l := newLive(t, "ft2:4", true)
+	watcher, mute, subject := l.hosts[1], l.hosts[2], l.hosts[7]
+	watcher.QP, watcher.deaf, mute.deaf = 77, 2, 1000
+	for _, h := range []*host{watcher, mute} {
+		_, err := l.ask(h, mad.Set, &mad.InformInfo{
+			FirstLID: mad.PermissiveLID, Generic: 1, Subscribe: 1, Type: mad.AnyNoticeType, Number: mad.AnyTrap, Producer: mad.AnyProducer,
+		}, 0)
+		l.check(err)
+	}
+	l.do(func() {
+		subject.send(mad.Set, &mad.MCMemberRecord{PortGID: subject.gid(), PKey: mad.DefaultPKey, JoinState: mad.JoinFull}, 0x130c7, 1)
+	})
+	l.do(func() { l.check(l.sim.Unlink(subject.at.GUID, 1)) })
+	l.do(func() { l.check(l.sim.Relink(subject.at.GUID, 1)) })
+	var got []mad.TrapNumber
+	for _, n := range watcher.reports {
+		if got = append(got, n.Number); n.Number < mad.TrapGroupCreated && n.Details().GID != subject.gid() {
+			t.Errorf("trap %d is about %v", n.Number, n.Details().GID)
+		}
+	}
+	if want := []mad.TrapNumber{66, 128, 65, 67, 128, 64}; !slices.Equal(got, want) {
+		t.Errorf("got traps %v, want %v", got, want)
+	}
+	if l.loop.RunFor(time.Minute); l.manager.Status().SA.ReportsDropped != 6 {
+		t.Errorf("got %+v", l.manager.Status().SA)
+	}
+}
+
+func TestLeasesRunOutAcrossARestart(t *testing.T) {
+	l := newLive(t, "ft2:4", true)
+	r := &mad.ServiceRecord{GID: l.hosts[1].gid(), Lease: 15}
+	_, err := l.ask(l.hosts[1], mad.Set, r, mad.ServiceID|mad.ServiceGID|mad.ServiceLease)
+	l.check(err)
+	l.start()
+	for _, want := range []error{nil, mad.StatusNoRecords} {
+		l.do(func() {})
+		if _, err := l.ask(l.hosts[2], mad.Get, r, mad.ServiceGID); !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
+		}
+	}
+}
+
+func TestAliasReachesTheDevice(t *testing.T) {
+	l := newLive(t, "ft2:4", true)
+	h, sets := l.hosts[3], 0
+	l.sim.OnSet(func(w sim.Write) {
+		if w.Attribute == mad.AttrGUIDInfo && w.Node == h.at.GUID && w.Modifier == 1 {
+			sets++
+		}
+	})
+	l.do(func() {
+		h.send(mad.Set, &mad.GUIDInfoRecord{LID: h.PortInfo().LID, Block: 1}, mad.RecordLID|mad.GUIDInfoRecordBlock|mad.GUIDInfoRecordGUID0, 1)
+	})
+	if sets != 1 || len(l.model().Problems()) > 0 {
+		t.Errorf("%d Sets, and problems %v", sets, l.model().Problems())
+	}
+}
+
+func TestGreedyHostStarvesNoOne(t *testing.T) {
+	l := newLive(t, "ft2:4", true)
+	greedy, modest, before := l.hosts[1], l.hosts[2], -1
+	l.sim.SetOptions(sim.Options{Latency: 50 * time.Microsecond})
+	modest.heard = func([]byte) { before = len(greedy.replies) }
+	l.do(func() {
+		for tid := range 100 {
+			greedy.send(mad.GetTable, &mad.SLToVLRecord{}, 0, tid)
+		}
+		modest.send(mad.GetTable, &mad.SLToVLRecord{}, 0, 0)
+	})
+	if before < 0 || before > 1 || len(greedy.replies) != 16 {
+		t.Errorf("the modest host waited for %d of the greedy one's %d answers", before, len(greedy.replies))
+	}
+
+	l.check(l.sim.Silence(l.hosts[5].at.GUID, true))
+	if _, err := l.ask(greedy, mad.GetTable, &mad.SLToVLRecord{}, 0); !errors.Is(err, mad.StatusNoResources) {
+		t.Errorf("a table that cannot be read in full gives %v", err)
+	}
+}
