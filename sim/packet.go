@@ -47,7 +47,7 @@ func (f *Fabric) newPacket(h mad.Header, b []byte) (p *packet) {
 		p.serve, p.deliver = func() { f.serve(p) }, func() { f.deliver(p) }
 	}
 	p.Header, p.envelope, p.mad = h, envelope{}, append(p.buffer[:0], b...)
-	if len(b) < mad.Size && h.BaseVersion == mad.BaseVersion && !isRMPP(&h, b) {
+	if len(b) < mad.Size && h.BaseVersion == mad.BaseVersion && !IsRMPP(&h, b) {
 		p.mad = p.buffer[:]
 		clear(p.mad[len(b):])
 	}

@@ -89,6 +89,9 @@ func (c *Port) Name() string { return "simulated " + c.at.ref().String() }
 // Node is the GUID by which the fabric's methods know the client's node.
 func (c *Port) Node() mad.GUID { return c.at.node.label }
 
+// SharesPort reports whether two clients are on one port.
+func (c *Port) SharesPort(other *Port) bool { return c.at == other.at }
+
 // NodeInfo is what the client's node says of itself.
 func (c *Port) NodeInfo() mad.NodeInfo { return c.at.nodeInfo() }
 
@@ -157,7 +160,7 @@ func (c *Port) check(h *mad.Header, b []byte) error {
 	if err := h.Decode(b); err != nil {
 		return err
 	}
-	if len(b) > mad.Size && h.BaseVersion == mad.BaseVersion && !isRMPP(h, b) {
+	if len(b) > mad.Size && h.BaseVersion == mad.BaseVersion && !IsRMPP(h, b) {
 		return fmt.Errorf("a MAD of %d bytes must have the RMPP Active flag", len(b))
 	}
 	if h.Class != mad.ClassSubnDirected {
@@ -182,8 +185,8 @@ func (c *Port) check(h *mad.Header, b []byte) error {
 	return nil
 }
 
-// isRMPP reports whether b is a whole RMPP message, whose length has a meaning.
-func isRMPP(h *mad.Header, b []byte) bool {
+// IsRMPP reports whether b is a whole RMPP message, whose length has a meaning.
+func IsRMPP(h *mad.Header, b []byte) bool {
 	const flags, active = 26, 1
 	vendor := h.Class >= 0x30 && h.Class <= 0x4f
 	return (h.Class == mad.ClassSubnAdm || h.Class == mad.ClassDevMgt || vendor) && len(b) > flags && b[flags]&active != 0

@@ -45,6 +45,25 @@ type Options struct {
 	Targets []mad.GUID
 }
 
+// Check says what is wrong with options that came from a user, for a given model.
+func (o Options) Check(model *fabric.Fabric) error {
+	const longest = time.Minute
+	switch isChance := func(p float64) bool { return p >= 0 && p <= 1 }; {
+	case min(o.Latency, o.Jitter) < 0 || max(o.Latency, o.Jitter) > longest:
+		return fmt.Errorf("latency (%v) and jitter (%v) must be from 0 to %v", o.Latency, o.Jitter, longest)
+	case o.QueueDepth < 0:
+		return fmt.Errorf("the queue depth cannot be %d: give 1 or more, or 0 for no limit", o.QueueDepth)
+	case !isChance(o.Loss) || !isChance(o.Late):
+		return fmt.Errorf("the chances of loss (%v) and lateness (%v) must be from 0 to 1: write 0.01 for 1%%", o.Loss, o.Late)
+	}
+	for _, guid := range o.Targets {
+		if n := model.ByGUID(guid); n == nil || n.IsSwitch() {
+			return fmt.Errorf("%v cannot be a storage target: name an adapter", guid)
+		}
+	}
+	return nil
+}
+
 // Fabric is a set of simulated devices and their cables.
 type Fabric struct {
 	loop    *loop.Loop

@@ -38,6 +38,7 @@ type commands struct {
 	Route    routeCommand    `cmd:"" help:"Route a fabric file offline, and write OpenSM's dump files."`
 	Log      logCommand      `cmd:"" help:"Verify, back up, restore, repair or export the event log."`
 	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of events."`
+	Sim      simCommand      `cmd:"" help:"Serve a simulated fabric, or run a program on one."`
 	Version  versionCommand  `cmd:"" help:"Print the release."`
 
 	Ask     askCommands     `embed:"" group:"Asking a fabric, whichever manager runs it"`

@@ -44,12 +44,12 @@ func (c *controller) ask(kind ControlType, data []byte) (reply Control, err erro
 
 // connect takes a slot, attached to the named node or else the fabric's first.
 func (c *controller) connect(client uint32, node string) error {
-	if len(node) >= connectNameSize {
-		return fmt.Errorf("the node name %q is longer than the %d bytes that ibsim takes: name it as H-<GUID> or S-<GUID>", node, connectNameSize-1)
+	if len(node) >= ConnectNameSize {
+		return fmt.Errorf("the node name %q is longer than the %d bytes that ibsim takes: name it as H-<GUID> or S-<GUID>", node, ConnectNameSize-1)
 	}
-	data := make([]byte, connectNameAt+connectNameSize)
+	data := make([]byte, ConnectNameAt+ConnectNameSize)
 	binary.NativeEndian.PutUint32(data, client)
-	copy(data[connectNameAt:], node)
+	copy(data[ConnectNameAt:], node)
 	reply, err := c.ask(Connect, data)
 	switch {
 	case errors.Is(err, errRefused) && node != "":

@@ -29,8 +29,8 @@ const (
 
 var errBacklog = errors.New("the simulator is not reading: the send queue is full")
 
-// Port is a client of a simulator. It implements transport.Port.
-type Port struct {
+// slotPort is a client in one of ibsim's slots.
+type slotPort struct {
 	loop     *loop.Loop
 	name     string
 	control  *controller
@@ -47,13 +47,22 @@ type Port struct {
 }
 
 // Open attaches to a node of the simulator called name; if node is empty, to its first.
-func Open(l *loop.Loop, name, node string) (*Port, error) {
+// Weft's own simulator is reached through its driver, which carries long MADs and whole addresses.
+func Open(l *loop.Loop, name, node string) (transport.Port, error) {
+	if port, err := (Driver{name, node}).openPort(l); !errors.Is(err, ErrNoDriver) {
+		return port, err
+	}
+	return OpenSlot(l, name, node)
+}
+
+// OpenSlot is Open, by ibsim's own protocol whatever the simulator.
+func OpenSlot(l *loop.Loop, name, node string) (transport.Port, error) {
 	client := rand.Uint32N(1<<31-1) + 1
 	control, err := dialControl(name, client)
 	if err != nil {
 		return nil, err
 	}
-	p := &Port{loop: l, name: name, control: control}
+	p := &slotPort{loop: l, name: name, control: control}
 	if err := p.attach(client, node); err != nil {
 		control.conn.Close()
 		return nil, fmt.Errorf("attaching to %s: %w", p.Name(), err)
@@ -61,7 +70,7 @@ func Open(l *loop.Loop, name, node string) (*Port, error) {
 	return p, nil
 }
 
-func (p *Port) attach(client uint32, node string) (err error) {
+func (p *slotPort) attach(client uint32, node string) (err error) {
 	if p.fd, err = unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err != nil {
 		return err
 	}
@@ -79,16 +88,16 @@ func (p *Port) attach(client uint32, node string) (err error) {
 }
 
 // Name implements transport.Port.
-func (p *Port) Name() string { return "simulator " + p.name }
+func (p *slotPort) Name() string { return "simulator " + p.name }
 
 // SetIsSM implements transport.Port.
-func (p *Port) SetIsSM(on bool) error {
+func (p *slotPort) SetIsSM(on bool) error {
 	p.isSM = on
 	return p.control.setIsSM(on)
 }
 
 // Send implements transport.Port.
-func (p *Port) Send(packet transport.Packet) error {
+func (p *slotPort) Send(packet transport.Packet) error {
 	if len(p.backlog) >= maxBacklog*FrameSize {
 		return errBacklog
 	}
@@ -108,7 +117,7 @@ func (p *Port) Send(packet transport.Packet) error {
 	return nil
 }
 
-func (p *Port) flush() {
+func (p *slotPort) flush() {
 	rest := p.backlog
 	for len(rest) > 0 && !p.closing.Load() {
 		n, err := p.out.move(unix.SYS_SENDMMSG, p.fd, rest)
@@ -125,12 +134,12 @@ func (p *Port) flush() {
 	p.backlog, p.flushing = append(p.backlog[:0], rest...), len(rest) > 0
 }
 
-func (p *Port) fail(err error) {
+func (p *slotPort) fail(err error) {
 	p.receiver.Fail(fmt.Errorf("%s has gone: %w", p.Name(), err))
 }
 
 // Listen implements transport.Port.
-func (p *Port) Listen(r transport.Receiver) {
+func (p *slotPort) Listen(r transport.Receiver) {
 	p.receiver = r
 	p.reader.Go(func() {
 		if err := p.read(); err != nil {
@@ -139,7 +148,7 @@ func (p *Port) Listen(r transport.Receiver) {
 	})
 }
 
-func (p *Port) read() error {
+func (p *slotPort) read() error {
 	var in batch
 	frames := make([]byte, batchSize*FrameSize)
 	for !p.closing.Load() {
@@ -162,7 +171,7 @@ func (p *Port) read() error {
 }
 
 // wait returns when there may be more to read. An interruption only ends it early.
-func (p *Port) wait(flowing bool) {
+func (p *slotPort) wait(flowing bool) {
 	if unread, _ := unix.IoctlGetInt(p.fd, unix.SIOCOUTQ); flowing && unread > busyBytes {
 		_ = unix.Nanosleep(&unix.Timespec{Nsec: int64(nap)}, nil)
 	} else {
@@ -170,7 +179,7 @@ func (p *Port) wait(flowing bool) {
 	}
 }
 
-func (p *Port) deliver(wire []byte) {
+func (p *slotPort) deliver(wire []byte) {
 	var frame Frame
 	if frame.Decode(wire) {
 		p.receiver.Receive(transport.Packet{
@@ -180,7 +189,7 @@ func (p *Port) deliver(wire []byte) {
 }
 
 // Close implements transport.Port. It frees the slot, of which ibsim has ten.
-func (p *Port) Close() error {
+func (p *slotPort) Close() error {
 	p.closing.Store(true)
 	p.loop.Do(func() {}) // a flush under way ends before the descriptor goes
 	_ = unix.Shutdown(p.fd, unix.SHUT_RD)

@@ -33,6 +33,7 @@ const (
 	Connect     ControlType = 1 // data: client number (in the reply, slot), QP, is-SM, node name
 	Disconnect  ControlType = 2
 	GetPort     ControlType = 3
+	GetVendor   ControlType = 4
 	GetNodeInfo ControlType = 7
 	GetPortInfo ControlType = 8
 	SetIsSM     ControlType = 9 // data: 0 or 1
@@ -53,8 +54,8 @@ type Control struct {
 
 // Where a Connect's data holds the node's name, and how much room it has.
 const (
-	connectNameAt   = 12
-	connectNameSize = 32
+	ConnectNameAt   = 12
+	ConnectNameSize = 32
 )
 
 // Sizes of a frame, in bytes.

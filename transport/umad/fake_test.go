@@ -61,7 +61,7 @@ func newFake(ports ...string) *fakeKernel { return &fakeKernel{sysfs: machine(po
 
 func (k *fakeKernel) kernel() kernel { return kernel{k.sysfs, k.open} }
 
-func (k *fakeKernel) open(path string) (device, error) {
+func (k *fakeKernel) open(path string) (Device, error) {
 	if err := k.refuse[path]; err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
@@ -90,24 +90,24 @@ func (k *fakeKernel) find(match func(*fakeDevice) bool) *fakeDevice {
 type fakeDevice struct {
 	kernel *fakeKernel
 	path   string
-	registration
+	Registration
 	written  [][]byte
 	arrivals chan []byte // closed when the adapter is removed
 	queued   []byte
 	closed   chan struct{}
 }
 
-func (d *fakeDevice) register(r *registration) error {
+func (d *fakeDevice) Register(r *Registration) error {
 	if err := d.kernel.refuse["register"]; err != nil {
 		return err
 	}
 	if d.kernel.find(func(o *fakeDevice) bool {
-		return o.path == d.path && o.class == r.class && o.methods[0]&r.methods[0] != 0
+		return o.path == d.path && o.Class == r.Class && o.Methods[0]&r.Methods[0] != 0
 	}) != nil {
 		return unix.EINVAL
 	}
-	r.id = uint32(len(d.kernel.devices))
-	d.registration = *r
+	r.ID = uint32(len(d.kernel.devices))
+	d.Registration = *r
 	return nil
 }
 

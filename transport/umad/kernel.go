@@ -17,47 +17,49 @@ import (
 // kernel is all that a port needs of the operating system.
 type kernel struct {
 	sysfs fs.FS
-	open  func(path string) (device, error)
+	open  func(path string) (Device, error)
 }
 
-// device is an open umad or issm file. Each Read or Write moves one header and one whole message.
-type device interface {
+// Device is an open umad or issm file. Each Read or Write moves one header and one whole message.
+type Device interface {
 	io.ReadWriteCloser
-	register(*registration) error
+	Register(*Registration) error
 }
 
 func linux() kernel {
-	return kernel{os.DirFS("/sys"), func(path string) (device, error) {
+	return kernel{os.DirFS("/sys"), func(path string) (Device, error) {
 		// Without O_NONBLOCK, opening issm waits for its holder to end.
 		f, err := os.OpenFile(path, os.O_RDWR|unix.O_NONBLOCK, 0)
 		return deviceFile{f}, err
 	}}
 }
 
-// registration is struct ib_user_mad_reg_req2.
-type registration struct {
-	id           uint32 // filled in by the kernel
-	qp           uint32
-	class        mad.Class
-	classVersion uint8
+// RegisterAgent2 is the ioctl that takes a Registration.
+const RegisterAgent2 = 0xc0281b04
+
+// Registration is struct ib_user_mad_reg_req2.
+type Registration struct {
+	ID           uint32 // filled in by the kernel
+	QP           uint32
+	Class        mad.Class
+	ClassVersion uint8
 	_            [6]byte
-	methods      [2]uint64 // bit n claims requests of method n
-	_            [4]byte
-	rmppVersion  uint8
+	Methods      [2]uint64 // bit n claims requests of method n
+	OUI          uint32
+	RMPPVersion  uint8
 	_            [3]byte
 }
 
 type deviceFile struct{ *os.File }
 
-func (f deviceFile) register(r *registration) error {
-	const registerAgent2 = 0xc0281b04
+func (f deviceFile) Register(r *Registration) error {
 	conn, err := f.SyscallConn()
 	if err != nil {
 		return err
 	}
 	var errno unix.Errno
 	err = conn.Control(func(fd uintptr) {
-		_, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, registerAgent2, uintptr(unsafe.Pointer(r)))
+		_, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, RegisterAgent2, uintptr(unsafe.Pointer(r)))
 	})
 	if errno != 0 {
 		return errno
@@ -65,20 +67,21 @@ func (f deviceFile) register(r *registration) error {
 	return err
 }
 
-// headerSize is the size of struct ib_user_mad_hdr.
-const headerSize = 64
+// HeaderSize is the size of struct ib_user_mad_hdr.
+const HeaderSize = 64
 
-// header is the part of struct ib_user_mad_hdr that is no address. It is in the machine's byte order.
-type header struct {
-	agent, status, timeoutMs, retries uint32
-	length                            uint32 // of the header and the message
+// Header is the part of struct ib_user_mad_hdr that is no address. It is in the machine's byte order.
+type Header struct {
+	Agent, Status, TimeoutMs, Retries uint32
+	Length                            uint32 // of the header and the message
 }
 
-func (h *header) words() [5]*uint32 {
-	return [...]*uint32{&h.agent, &h.status, &h.timeoutMs, &h.retries, &h.length}
+func (h *Header) words() [5]*uint32 {
+	return [...]*uint32{&h.Agent, &h.Status, &h.TimeoutMs, &h.Retries, &h.Length}
 }
 
-func appendHeader(b []byte, h header, a transport.Address) []byte {
+// AppendHeader appends a struct ib_user_mad_hdr to b.
+func AppendHeader(b []byte, h Header, a transport.Address) []byte {
 	for _, word := range h.words() {
 		b = binary.NativeEndian.AppendUint32(b, *word)
 	}
@@ -96,20 +99,18 @@ func appendHeader(b []byte, h header, a transport.Address) []byte {
 	return append(b, 0, 0, 0, 0, 0, 0)
 }
 
-func decodeHeader(b []byte) (h header, a transport.Address) {
+// DecodeHeader reads the first HeaderSize bytes of b.
+func DecodeHeader(b []byte) (h Header, a transport.Address) {
 	for i, word := range h.words() {
 		*word = binary.NativeEndian.Uint32(b[4*i:])
 	}
 	a = transport.Address{
-		QP: binary.BigEndian.Uint32(b[20:]), LID: mad.LID(binary.BigEndian.Uint16(b[28:])),
+		QP: binary.BigEndian.Uint32(b[20:]), QKey: binary.BigEndian.Uint32(b[24:]), LID: mad.LID(binary.BigEndian.Uint16(b[28:])),
 		SL: mad.SL(b[30]), PathBits: b[31], PKeyIndex: binary.NativeEndian.Uint16(b[56:]),
 		GRH: transport.GRH{
 			Present: b[32] != 0, GIDIndex: b[33], HopLimit: b[34], TrafficClass: b[35],
 			GID: mad.GID(b[36:]), FlowLabel: binary.BigEndian.Uint32(b[52:]),
 		},
-	}
-	if a.QP != 0 {
-		a.QKey = transport.GSIQKey // the kernel leaves it out, and admits no other
 	}
 	return h, a
 }

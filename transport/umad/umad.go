@@ -63,7 +63,7 @@ type Port struct {
 }
 
 type agent struct {
-	device
+	Device
 	id     uint32
 	closed bool
 }
@@ -80,6 +80,12 @@ func (all agents) close() {
 
 // Open opens a port. It disturbs no subnet manager that already runs there.
 func Open(l *loop.Loop, o Options) (*Port, error) { return linux().openPort(l, o) }
+
+// OpenEmulated opens umad0 of something that stands in for the kernel, such as Weft's simulator.
+func OpenEmulated(l *loop.Loop, sysfs fs.FS, open func(path string) (Device, error)) (*Port, error) {
+	port := readHostPort(sysfs, madClass+"/umad0")
+	return kernel{sysfs, open}.attach(l, port, port)
+}
 
 func (k kernel) openPort(l *loop.Loop, o Options) (*Port, error) {
 	ports, err := hostPorts(k.sysfs)
@@ -121,32 +127,32 @@ func (p *Port) registerAll(methods map[mad.Class]uint64) (agents, error) {
 }
 
 func (p *Port) register(class mad.Class, methods uint64) (*agent, error) {
-	port, r := p.gsi, registration{qp: 1, class: class, classVersion: class.Version(), methods: [2]uint64{methods}}
+	port, r := p.gsi, Registration{QP: 1, Class: class, ClassVersion: class.Version(), Methods: [2]uint64{methods}}
 	if class.IsSMP() {
-		port, r.qp = p.smi, 0
+		port, r.QP = p.smi, 0
 	} else if class == mad.ClassSubnAdm {
-		r.rmppVersion = 1
+		r.RMPPVersion = 1
 	}
 	d, err := p.open("umad", port)
 	if err != nil {
 		return nil, err
 	}
-	if err = d.register(&r); err == nil {
-		return &agent{device: d, id: r.id}, nil
+	if err = d.Register(&r); err == nil {
+		return &agent{Device: d, id: r.ID}, nil
 	}
 	d.Close()
 	switch {
 	case errors.Is(err, unix.EINVAL) && methods != 0:
 		return nil, occupied(port)
 	case errors.Is(err, unix.EPROTONOSUPPORT):
-		return nil, fmt.Errorf("%v has no QP%d, as on a virtual function: choose another port", port, r.qp)
+		return nil, fmt.Errorf("%v has no QP%d, as on a virtual function: choose another port", port, r.QP)
 	case errors.Is(err, fs.ErrPermission):
 		return nil, fmt.Errorf("the security policy keeps Weft from managing %v: allow it manage_subnet in SELinux", port)
 	}
 	return nil, fmt.Errorf("registering for class 0x%02x on %v: %w", class, port, err)
 }
 
-func (p *Port) open(kind string, port *hostPort) (device, error) {
+func (p *Port) open(kind string, port *hostPort) (Device, error) {
 	path := "/dev/infiniband/" + kind + port.index
 	d, err := p.kernel.open(path)
 	switch {
@@ -202,7 +208,7 @@ func (p *Port) read(a *agent) {
 	var frame []byte
 	var err error
 	deliver := func() { p.deliver(a, frame, err) }
-	buffer := make([]byte, headerSize+mad.Size)
+	buffer := make([]byte, HeaderSize+mad.Size)
 	for err == nil {
 		if frame, err = readFrame(a, buffer); !p.loop.Do(deliver) {
 			return
@@ -211,12 +217,12 @@ func (p *Port) read(a *agent) {
 }
 
 // readFrame reads one message, into buffer if it fits.
-func readFrame(d device, buffer []byte) ([]byte, error) {
+func readFrame(d Device, buffer []byte) ([]byte, error) {
 	n, err := d.Read(buffer)
 	if errors.Is(err, unix.ENOSPC) {
 		// The message stays queued, and its header tells its length.
-		h, _ := decodeHeader(buffer)
-		buffer = make([]byte, h.length)
+		h, _ := DecodeHeader(buffer)
+		buffer = make([]byte, h.Length)
 		n, err = d.Read(buffer)
 	}
 	return buffer[:n], err
@@ -231,12 +237,15 @@ func (p *Port) deliver(a *agent, frame []byte, err error) {
 		p.receiver.Fail(fmt.Errorf("%s is gone (%w): its adapter was removed or reset, or its driver unloaded; start Weft again once it is back", p.Name(), err))
 		return
 	}
-	h, from := decodeHeader(frame)
-	if h.status != 0 {
+	h, from := DecodeHeader(frame)
+	if h.Status != 0 {
 		p.timeouts++ // whoever sent it keeps a timer of its own
 		return
 	}
-	p.receiver.Receive(transport.Packet{Address: from, MAD: frame[headerSize:]})
+	if from.QP != 0 {
+		from.QKey = transport.GSIQKey // the kernel leaves it out, and admits no other
+	}
+	p.receiver.Receive(transport.Packet{Address: from, MAD: frame[HeaderSize:]})
 }
 
 // Send hands a packet to the kernel, which sends a request once, and accepts its response until packet.Timeout.
@@ -249,11 +258,11 @@ func (p *Port) Send(packet transport.Packet) error {
 	if a == nil {
 		return fmt.Errorf("%s is not open for class 0x%02x", p.Name(), m.Class)
 	}
-	h := header{agent: a.id, timeoutMs: milliseconds(packet.Timeout)}
+	h := Header{Agent: a.id, TimeoutMs: milliseconds(packet.Timeout)}
 	if m.Class == mad.ClassSubnAdm && m.Method.IsResponse() {
-		h.retries = rmppRetries
+		h.Retries = rmppRetries
 	}
-	frame := append(appendHeader(p.frame[:0], h, packet.Address), packet.MAD...)
+	frame := append(AppendHeader(p.frame[:0], h, packet.Address), packet.MAD...)
 	if len(packet.MAD) <= mad.Size {
 		p.frame = frame // the room that a long table took is not kept
 	}

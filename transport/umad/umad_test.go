@@ -107,7 +107,7 @@ func TestOpenNamesCauseAndRemedy(t *testing.T) {
 	}
 }
 
-func claims(d *fakeDevice) bool { return d.methods[0] != 0 }
+func claims(d *fakeDevice) bool { return d.Methods[0] != 0 }
 func isISSM(d *fakeDevice) bool { return strings.Contains(d.path, "issm") }
 
 func TestOnlyOneManagerButAnyClients(t *testing.T) {
@@ -151,25 +151,25 @@ func TestEachPacketLeavesByItsAgent(t *testing.T) {
 		size    int
 		timeout time.Duration
 		path    string
-		agent   registration
-		want    header
+		agent   Registration
+		want    Header
 	}{
-		{mad.ClassSubnDirected, mad.Get, 256, 200 * time.Millisecond, smi, registration{class: 0x81, classVersion: 1}, header{timeoutMs: 200}},
-		{mad.ClassSubnLID, mad.GetResp, 256, 0, smi, registration{class: 1, classVersion: 1, methods: [2]uint64{0xa6}}, header{}},
-		{mad.ClassPerf, mad.Get, 256, time.Microsecond, gsi, registration{qp: 1, classVersion: 1}, header{timeoutMs: 1}},
-		{mad.ClassSubnAdm, mad.Report, 256, time.Second, gsi, registration{qp: 1, class: 3, classVersion: 2, rmppVersion: 1}, header{timeoutMs: 1000}},
+		{mad.ClassSubnDirected, mad.Get, 256, 200 * time.Millisecond, smi, Registration{Class: 0x81, ClassVersion: 1}, Header{TimeoutMs: 200}},
+		{mad.ClassSubnLID, mad.GetResp, 256, 0, smi, Registration{Class: 1, ClassVersion: 1, Methods: [2]uint64{0xa6}}, Header{}},
+		{mad.ClassPerf, mad.Get, 256, time.Microsecond, gsi, Registration{QP: 1, ClassVersion: 1}, Header{TimeoutMs: 1}},
+		{mad.ClassSubnAdm, mad.Report, 256, time.Second, gsi, Registration{QP: 1, Class: 3, ClassVersion: 2, RMPPVersion: 1}, Header{TimeoutMs: 1000}},
 		{
 			mad.ClassSubnAdm, mad.GetTable.Response(), 200_000, 0, gsi,
-			registration{qp: 1, class: 3, classVersion: 2, rmppVersion: 1, methods: [2]uint64{0x3c0006}}, header{retries: 3},
+			Registration{QP: 1, Class: 3, ClassVersion: 2, RMPPVersion: 1, Methods: [2]uint64{0x3c0006}}, Header{Retries: 3},
 		},
 	} {
 		m := message(c.class, c.method, c.size)
 		must(t, s.send(transport.Packet{MAD: m, Timeout: c.timeout}))
 		d := k.find(func(d *fakeDevice) bool { return len(d.written) > 0 })
-		h, _ := decodeHeader(d.written[0])
-		c.agent.id, c.want.agent = d.id, d.id
-		if d.path != c.path || d.registration != c.agent || h != c.want || !bytes.Equal(d.written[0][headerSize:], m) {
-			t.Errorf("class %#x method %#x left by %s %+v with %+v", c.class, c.method, d.path, d.registration, h)
+		h, _ := DecodeHeader(d.written[0])
+		c.agent.ID, c.want.Agent = d.ID, d.ID
+		if d.path != c.path || d.Registration != c.agent || h != c.want || !bytes.Equal(d.written[0][HeaderSize:], m) {
+			t.Errorf("class %#x method %#x left by %s %+v with %+v", c.class, c.method, d.path, d.Registration, h)
 		}
 		d.written = nil
 	}
@@ -191,11 +191,11 @@ func TestKernelLayouts(t *testing.T) {
 	copy(want[20:], []byte{0, 0, 0, 0x56, 0x80, 1, 0, 0, 0x12, 0x34, 7, 3, 1, 4, 64, 9, 0xfe})
 	copy(want[51:], []byte{0xdd, 0, 0x0a, 0xbc, 0xde})
 	binary.NativeEndian.PutUint16(want[56:], 0x0102)
-	if got := appendHeader(nil, header{1, 2, 3, 4, 5}, farAway); !bytes.Equal(got, want) {
+	if got := AppendHeader(nil, Header{1, 2, 3, 4, 5}, farAway); !bytes.Equal(got, want) {
 		t.Errorf("the header is\n%x, want\n%x", got, want)
 	}
-	var r registration
-	got := []uintptr{unsafe.Offsetof(r.qp), unsafe.Offsetof(r.class), unsafe.Offsetof(r.methods), unsafe.Offsetof(r.rmppVersion), unsafe.Sizeof(r)}
+	var r Registration
+	got := []uintptr{unsafe.Offsetof(r.QP), unsafe.Offsetof(r.Class), unsafe.Offsetof(r.Methods), unsafe.Offsetof(r.RMPPVersion), unsafe.Sizeof(r)}
 	if !slices.Equal(got, []uintptr{4, 8, 16, 36, 40}) {
 		t.Errorf("the registration's offsets are %v", got)
 	}
@@ -205,13 +205,13 @@ func TestReceiving(t *testing.T) {
 	k := newFake("mlx5_0:1")
 	s := k.listen(t, Options{})
 	must(t, s.setIsSM(true))
-	admin := k.find(func(d *fakeDevice) bool { return d.class == mad.ClassSubnAdm && claims(d) })
+	admin := k.find(func(d *fakeDevice) bool { return d.Class == mad.ClassSubnAdm && claims(d) })
 	asRead := farAway
 	asRead.QKey = 0
-	admin.arrivals <- append(appendHeader(nil, header{status: uint32(unix.ETIMEDOUT)}, asRead), make([]byte, mad.HeaderSize)...)
+	admin.arrivals <- append(AppendHeader(nil, Header{Status: uint32(unix.ETIMEDOUT)}, asRead), make([]byte, mad.HeaderSize)...)
 	for _, size := range []int{256, 200_000, 56} {
 		m := message(mad.ClassSubnAdm, mad.GetMulti, size)
-		admin.arrivals <- append(appendHeader(nil, header{}, asRead), m...)
+		admin.arrivals <- append(AppendHeader(nil, Header{}, asRead), m...)
 		if got := <-s.packets; got.Address != farAway || !bytes.Equal(got.MAD, m) {
 			t.Errorf("a message of %d bytes arrived as %d bytes from %+v", size, len(got.MAD), got.Address)
 		}

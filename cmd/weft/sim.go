@@ -1,0 +1,132 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/shapes"
+	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/sim/bridge"
+	"github.com/weft-fabric/weft/sim/serve"
+)
+
+type simCommand struct {
+	Serve simServeCommand `cmd:"" help:"Serve a simulated fabric, and take faults from standard input."`
+	Exec  simExecCommand  `cmd:"" help:"Run a libibumad program, such as opensm or saquery, on a simulated fabric."`
+}
+
+type simServeCommand struct {
+	Fabric     string        `arg:"" help:"An ibnetdiscover file, or a shape such as ft3:36:36."`
+	IBSim      string        `name:"ibsim" required:"" placeholder:"NAME" help:"The name by which clients find the simulator."`
+	Latency    time.Duration `placeholder:"TIME" help:"How long a device takes over one MAD, such as 1ms."`
+	Jitter     time.Duration `placeholder:"TIME" help:"Delay each MAD by up to this, so that replies shuffle."`
+	QueueDepth int           `placeholder:"N" help:"How many SMPs a device holds before it drops them; by default, any number."`
+	Loss       float64       `placeholder:"CHANCE" help:"The share of MADs that vanish, from 0 to 1."`
+	Late       float64       `placeholder:"CHANCE" help:"The share of responses that come after their timeout, from 0 to 1."`
+	Seed       uint64        `default:"1" help:"The seed of all chance."`
+	Target     []string      `sep:"none" placeholder:"NODE" help:"Make this adapter an SRP storage target. May be repeated."`
+}
+
+type serving struct {
+	Name string `json:"ibsim"`
+	fabric.Census
+}
+
+func (s serving) String() string {
+	return fmt.Sprintf("Simulator %s is ready: %d switches, %d adapters, %d links. Type Help for faults.", s.Name, s.Switches, s.Adapters, s.Links)
+}
+
+func (c simServeCommand) Run(e *env) error {
+	options := sim.Options{Latency: c.Latency, Jitter: c.Jitter, QueueDepth: c.QueueDepth, Loss: c.Loss, Late: c.Late}
+	model, err := shapes.Load(c.Fabric)
+	if err != nil {
+		return err
+	}
+	for _, name := range c.Target {
+		end, err := model.Lookup(name)
+		if err != nil {
+			return err
+		}
+		options.Targets = append(options.Targets, model.Node(end.Node).GUID)
+	}
+	server, err := serve.Start(c.IBSim, model, options, c.Seed)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	if err := e.print(serving{c.IBSim, model.Census()}); err != nil {
+		return err
+	}
+	runConsole(e, server, os.Stdin)
+	return nil
+}
+
+type consoleAnswer struct {
+	Command string `json:"command"`
+	Output  string `json:"output,omitzero"`
+	Error   string `json:"error,omitzero"`
+}
+
+func (a consoleAnswer) String() string { return a.Output + a.Error }
+
+// runConsole returns at Quit or on a signal. The end of the input leaves the simulator running.
+func runConsole(e *env, server *serve.Server, input io.Reader) {
+	ctx, cancel := context.WithCancel(e.ctx)
+	defer cancel()
+	lines := make(chan string)
+	go func() {
+		for scanner := bufio.NewScanner(input); scanner.Scan(); {
+			select {
+			case lines <- scanner.Text():
+			case <-ctx.Done():
+			}
+		}
+	}()
+	for {
+		if !e.json {
+			fmt.Fprint(e.stdout, "sim> ")
+		}
+		var answer consoleAnswer
+		select {
+		case <-ctx.Done():
+			return
+		case answer.Command = <-lines:
+		}
+		var err error
+		if answer.Output, err = server.Command(answer.Command); errors.Is(err, serve.ErrQuit) {
+			return
+		} else if err != nil {
+			answer.Error = err.Error()
+		}
+		if e.json || answer.String() != "" {
+			_ = e.print(answer) // the fabric is served whether or not anyone reads
+		}
+	}
+}
+
+type simExecCommand struct {
+	IBSim   string   `name:"ibsim" required:"" placeholder:"NAME" help:"The name given to weft sim serve."`
+	Node    string   `placeholder:"NAME" help:"The node or port to run on; by default, the fabric's first."`
+	Command []string `arg:"" help:"The program and its arguments, after --."`
+}
+
+// Run becomes the program, so that signals and the exit status are its own.
+func (c simExecCommand) Run(*env) error {
+	path, err := exec.LookPath(c.Command[0])
+	if err != nil {
+		return fmt.Errorf("%w: install it, or give its full path (Debian keeps InfiniBand's tools in /usr/sbin)", err)
+	}
+	environ, err := bridge.Environ(os.Environ(), c.IBSim, c.Node)
+	if err != nil {
+		return err
+	}
+	return fmt.Errorf("running %s: %w", path, syscall.Exec(path, c.Command, environ))
+}
