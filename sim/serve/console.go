@@ -102,7 +102,7 @@ func (c command) parse(f *sim.Fabric, words [][]string) (l line, err error) {
 			if w[3] != "" && w[3] != "0" {
 				value += "[" + w[3] + "]"
 			}
-			node, port, err := f.Find(value)
+			node, port, err := f.Find(cmp.Or(value, w[0])) // "" is no name for the first node here
 			if err != nil {
 				return l, err
 			}

@@ -126,6 +126,7 @@ func (c *slot) answer(kind ibsim.ControlType, data []byte) error {
 	case ibsim.Disconnect:
 		c.free()
 	case ibsim.SetIsSM:
+		c.server.reap()
 		return c.port.SetIsSM(native.Uint32(data) != 0)
 	case ibsim.GetPort:
 		native.PutUint16(data, uint16(port.LID))
