@@ -157,9 +157,7 @@ func (x *execution) cable() (end, error) {
 	return e, nil
 }
 
-func (x *execution) hold(e end, action events.HoldAction) events.Hold {
-	return events.Hold{OnPort: events.OnPort{Port: e.ref()}, Action: action, Reason: cmp.Or(x.Reason, "by an operator")}
-}
+func (x *execution) reason() string { return cmp.Or(x.Reason, "by an operator") }
 
 func (x *execution) drain() error {
 	e, err := x.target()
@@ -169,7 +167,7 @@ func (x *execution) drain() error {
 	if err := x.drainable(e); err != nil {
 		return err
 	}
-	hold := x.hold(e, events.Drain)
+	hold := holdOn(e, events.Drain, x.reason())
 	x.health.place(hold, x.finishing(func() string {
 		if left := x.routesAcross(e); left > 0 {
 			return fmt.Sprintf("%s is drained, but %d routes have no other way: they break if it is removed", hold.Target(), left)
@@ -220,18 +218,22 @@ func (x *execution) disable() error {
 	if err != nil {
 		return err
 	}
-	x.health.place(x.hold(e, events.Disable), x.saying("%v is disabled; to undo that: weft enable %v:%d", e.ref(), e.device.info.NodeGUID, e.num))
+	hold := holdOn(e, events.Disable, x.reason())
+	x.health.place(hold, x.saying("%s is disabled", hold.Target()))
 	return nil
 }
 
-// held finds the holds on the target, at either end of its link, even if its switch has left the fabric.
+// held finds the holds on the target, at either end of its link, even if that end has left the fabric.
 func (x *execution) held(action events.HoldAction) (holds []events.Hold) {
 	e, err := x.target()
-	for _, hold := range x.model.Holds() {
-		is := func(e end) bool {
-			return e.valid() && hold.Port.GUID == e.device.info.NodeGUID && hold.Port.Num == e.num
+	means := func(p events.Port) bool {
+		if err == nil {
+			return p.GUID == e.device.info.NodeGUID && p.Num == e.num
 		}
-		if hold.Action == action && (err == nil && (is(e) || is(e.peer())) || err != nil && fabric.Names(x.Target, hold.Port)) {
+		return fabric.Names(x.Target, p) || fabric.Names(x.Target, events.Port{Node: p.Node})
+	}
+	for _, hold := range x.model.Holds() {
+		if hold.Action == action && (means(hold.Port) || means(hold.Peer)) {
 			holds = append(holds, hold)
 		}
 	}
@@ -246,7 +248,7 @@ func (x *execution) lift(holds []events.Hold, result string) {
 			x.health.pardon(dev.end(hold.Port.Num))
 		}
 		done := lifted.add()
-		x.health.lift(hold, cmp.Or(x.Reason, "by an operator"), func(err error) { failure = errors.Join(failure, err); done() })
+		x.health.lift(hold, x.reason(), func(err error) { failure = errors.Join(failure, err); done() })
 	}
 	lifted.wait(func() { x.saying("%s is %s", holds[0].Target(), result)(failure) })
 }

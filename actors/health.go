@@ -133,7 +133,9 @@ func (h *health) isolate(e end, action events.HoldAction, until time.Time, reaso
 		return
 	}
 	h.clear(e.ref(), causeUnstable)
-	h.place(events.Hold{OnPort: events.OnPort{Port: e.ref()}, Action: action, Reason: reason, Automatic: true, Until: until}, func(error) {})
+	hold := holdOn(e, action, reason)
+	hold.Automatic, hold.Until = true, until
+	h.place(hold, func(error) {})
 	h.resume()
 }
 
@@ -153,6 +155,14 @@ func (h *health) obstacle(e end) string {
 		return fmt.Sprintf("%d links are isolated already", budget)
 	}
 	return ""
+}
+
+func holdOn(e end, action events.HoldAction, reason string) events.Hold {
+	hold := events.Hold{OnPort: events.OnPort{Port: e.ref()}, Action: action, Reason: reason}
+	if e.peer().valid() {
+		hold.Peer = e.peer().ref()
+	}
+	return hold
 }
 
 // place records a hold, moves traffic and directed routes off, and only then disables anything.

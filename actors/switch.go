@@ -101,6 +101,9 @@ func (s *switchActor) syncInfo(j *job) {
 			if info.PortStateChange || !writable {
 				s.distrustPorts()
 			}
+			if writable && s.top > 0 && info.LinearFDBTop != s.top {
+				s.drifted(0, fmt.Sprintf("its LinearFDBTop was %d", info.LinearFDBTop))
+			}
 			if writable && (info.PortStateChange || info.LinearFDBTop != s.top || info.LifeTimeValue != switchLifetime) {
 				s.writeInfo(j, info.PortStateChange)
 			}

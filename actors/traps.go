@@ -20,6 +20,9 @@ const (
 	// maxTrapSources bounds the sorts that are told apart. Past it, the rest count as one.
 	maxTrapSources = 1 << 16
 
+	// repressEvery spaces the answers to a storm, which would otherwise crowd all else out of the device's queue.
+	repressEvery = 10 * time.Millisecond
+
 	// rereadEvery limits how often one port's traps make the manager read it.
 	rereadEvery = time.Second
 )
@@ -42,6 +45,7 @@ type trapSource struct {
 	recorded   int
 	suppressed int
 	latest     events.Trap
+	repressed  time.Time
 	pause      *loop.Timer // since it last caused a reading
 	again      bool        // it came again during the pause
 }
@@ -50,13 +54,6 @@ func newTraps(m *Manager) *traps { return &traps{Manager: m, sources: map[trapKe
 
 func (t *traps) receive(header mad.Header, packet transport.Packet) {
 	t.count++
-	header.Method = mad.TrapRepress
-	// The local port may send its own traps from LID 0.
-	if root := t.discovery.root; packet.LID == 0 && root.valid() {
-		packet.LID = root.seen().LID
-	}
-	t.answer(header, packet, nil)
-
 	var notice mad.Notice
 	notice.Decode(mad.SMP(packet.MAD).Data())
 	trap := events.Trap{
@@ -72,6 +69,10 @@ func (t *traps) receive(header mad.Header, packet transport.Packet) {
 		}
 	}
 	source := t.source(trapKey{trap.IssuerLID, trap.Number, trap.Details.Port}, issuer.valid())
+	if now := t.loop.Now(); source.recorded < trapBurst || now.Sub(source.repressed) >= repressEvery {
+		source.repressed = now
+		t.repress(header, packet)
+	}
 	// Before the manager is master there is nothing to do: every switch is looked at then.
 	if trap.Generic && t.guard.claimed {
 		t.act(&trap, issuer, source)
@@ -84,6 +85,15 @@ func (t *traps) receive(header mad.Header, packet transport.Packet) {
 		source.suppressed++
 		source.latest = trap
 	}
+}
+
+func (t *traps) repress(header mad.Header, packet transport.Packet) {
+	// The local port may send its own traps from LID 0.
+	if root := t.discovery.root; packet.LID == 0 && root.valid() {
+		packet.LID = root.seen().LID
+	}
+	header.Method = mad.TrapRepress
+	t.answer(header, packet, nil)
 }
 
 func (t *traps) source(key trapKey, known bool) *trapSource {

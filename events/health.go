@@ -56,16 +56,27 @@ const (
 // Hold keeps a link or a switch out of use. A port has at most one of each action.
 type Hold struct {
 	OnPort
+	Peer      Port       `json:"peer,omitzero"` // the other end of its link, when the hold was placed
 	Action    HoldAction `json:"action"`
 	Reason    string     `json:"reason"`
 	Automatic bool       `json:"automatic"` // the manager's decision, not an operator's
 	Until     time.Time  `json:"until,omitzero"`
 }
 
+func (h Hold) nodes() []Node {
+	if h.Peer.GUID == 0 {
+		return h.OnPort.nodes()
+	}
+	return []Node{h.Port.Node, h.Peer.Node}
+}
+
 // Target names what is held.
 func (h Hold) Target() string {
 	if h.Port.Num == 0 {
 		return h.Port.Node.String()
+	}
+	if h.Peer.GUID != 0 {
+		return fmt.Sprintf("%v (to %v)", h.Port, h.Peer)
 	}
 	return h.Port.String()
 }

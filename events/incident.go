@@ -75,8 +75,10 @@ type DriftFound struct {
 	What string `json:"what"`
 }
 
-func (*DriftFound) Kind() Kind       { return "drift.found" }
-func (e *DriftFound) String() string { return fmt.Sprintf("restoring %v: %s", e.Port, e.What) }
+func (*DriftFound) Kind() Kind { return "drift.found" }
+func (e *DriftFound) String() string {
+	return fmt.Sprintf("restoring %s: %s", Hold{OnPort: e.OnPort}.Target(), e.What)
+}
 
 // ActorRestarted reports a fault in Weft itself, which touched one device only.
 type ActorRestarted struct {

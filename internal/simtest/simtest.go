@@ -1,0 +1,240 @@
+// Package simtest runs the real manager on the strict simulator, in virtual time. It is for tests.
+package simtest
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/internal/routing/verify"
+	"github.com/weft-fabric/weft/internal/shapes"
+	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// World is a simulated fabric on a virtual loop.
+type World struct {
+	*sim.Fabric
+	T     testing.TB
+	Loop  *loop.Loop
+	Model *fabric.Fabric // what the fabric was built from
+}
+
+// New builds a world from a shape or a file.
+func New(t testing.TB, spec string, seed uint64, o sim.Options) *World {
+	t.Helper()
+	model, err := shapes.Load(spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := loop.NewVirtual(seed)
+	return &World{Fabric: sim.New(l, model, o), T: t, Loop: l, Model: model}
+}
+
+// Must fails the test on an error.
+func (w *World) Must(err error) {
+	w.T.Helper()
+	if err != nil {
+		w.T.Fatal(err)
+	}
+}
+
+// GUID finds a node by name.
+func (w *World) GUID(name string) mad.GUID {
+	w.T.Helper()
+	guid, _, err := w.Find(name)
+	w.Must(err)
+	return guid
+}
+
+// Log keeps events in memory.
+type Log struct {
+	Events []events.Event
+	Err    error // what Sync reports
+	model  *fabric.Fabric
+}
+
+// Fabric implements actors.Log.
+func (l *Log) Fabric() *fabric.Fabric {
+	if l.model == nil {
+		l.model = fabric.New()
+	}
+	return l.model
+}
+
+// Append implements actors.Log.
+func (l *Log) Append(e events.Event) { l.Events = append(l.Events, e) }
+
+// Sync implements actors.Log.
+func (l *Log) Sync(done func(error)) { done(l.Err) }
+
+// Of picks the bodies of one type out of events.
+func Of[B events.Body](all []events.Event) (bodies []B) {
+	for _, e := range all {
+		if body, ok := e.Body.(B); ok {
+			bodies = append(bodies, body)
+		}
+	}
+	return bodies
+}
+
+// Manager is a manager in a world.
+type Manager struct {
+	*actors.Manager
+	World   *World
+	Port    *sim.Port
+	Log     *Log
+	Stopped bool
+	Err     error // why it stopped
+
+	told int // events that News has returned
+}
+
+// Start runs a manager on the named node, or on the first. A nil log starts a new one.
+func (w *World) Start(node string, log *Log, config actors.Config) *Manager {
+	w.T.Helper()
+	if log == nil {
+		log = &Log{}
+	}
+	m := &Manager{World: w, Log: log, told: len(log.Events)}
+	var err error
+	m.Port, err = w.Attach(node)
+	w.Must(err)
+	config.Stopped = func(err error) { m.Stopped, m.Err = true, err }
+	m.Manager, err = actors.New(w.Loop, m.Port, log, config)
+	w.Must(err)
+	w.Loop.Do(m.Manager.Start)
+	return m
+}
+
+// BringUp starts a manager on the first node, and requires a sound fabric of it.
+func (w *World) BringUp(config actors.Config) *Manager {
+	w.T.Helper()
+	m := w.Start("", nil, config)
+	m.Settle()
+	m.RequireSound()
+	m.News()
+	return m
+}
+
+// Quit stops the manager in good order, and returns its log.
+func (m *Manager) Quit() *Log {
+	m.World.Loop.Do(func() { m.Stop(nil) })
+	m.World.Must(m.Port.Close())
+	return m.Log
+}
+
+// Crash stops the manager, and returns its log as a kill would leave it.
+func (m *Manager) Crash() *Log {
+	kept := &Log{Events: slices.Clone(m.Log.Events)}
+	for _, e := range kept.Events {
+		m.World.Must(kept.Fabric().Apply(e))
+	}
+	m.Quit()
+	return kept
+}
+
+// Settle runs until the manager has stopped, or has been idle for long enough that no trap is on its way.
+func (m *Manager) Settle() {
+	m.World.T.Helper()
+	const quiet, limit = 20 * time.Millisecond, 10 * time.Minute
+	for deadline := m.World.Loop.Now().Add(limit); m.World.Loop.Now().Before(deadline); {
+		m.World.Loop.RunUntil(limit, func() bool { return m.Stopped || m.Idle() })
+		if m.Stopped || !m.World.Loop.RunUntil(quiet, func() bool { return !m.Idle() }) {
+			return
+		}
+	}
+	m.World.T.Fatalf("the manager has not come to rest: %+v", m.Status())
+}
+
+// News returns the events since it was last called.
+func (m *Manager) News() []events.Event {
+	news := m.Log.Events[m.told:]
+	m.told = len(m.Log.Events)
+	return news
+}
+
+// Do carries out a command, and lets the fabric settle.
+func (m *Manager) Do(c actors.Command) (text string, err error) {
+	m.World.T.Helper()
+	answered := false
+	m.World.Loop.Do(func() {
+		m.Execute(c, func(o actors.Outcome, e error) { text, err, answered = o.Text, e, true })
+	})
+	if !m.World.Loop.RunUntil(time.Minute, func() bool { return answered }) {
+		m.World.T.Fatalf("%+v got no answer", c)
+	}
+	m.Settle()
+	return text, err
+}
+
+// RequireSound fails the test unless Sound finds nothing.
+func (m *Manager) RequireSound() {
+	m.World.T.Helper()
+	m.World.Must(m.Sound())
+}
+
+// Sound checks that all within the manager's reach is Active and routed
+// safely, that the model agrees with the devices, and that none was mistreated.
+func (m *Manager) Sound() error {
+	if m.Stopped {
+		return fmt.Errorf("the manager has stopped: %w", m.Err)
+	}
+	if violations := m.World.Violations(); len(violations) > 0 {
+		return fmt.Errorf("hardware would punish this: %v", violations)
+	}
+	held, model := m.Port.Snapshot(), m.Log.Fabric()
+	if census := held.Census(); census.Inactive > 0 || census != model.Census() {
+		return fmt.Errorf("the fabric has %+v, and the model %+v; problems: %v", census, model.Census(), model.Problems())
+	}
+	for n := range held.Nodes() {
+		if err := agree(held, model, n); err != nil {
+			return fmt.Errorf("%v: %w", n.Ref(), err)
+		}
+	}
+	if report := verify.Check(held, verify.Options{}); !report.Sound() {
+		return fmt.Errorf("the routes are not sound: %+v", report)
+	}
+	return nil
+}
+
+func agree(held, model *fabric.Fabric, n *fabric.Node) error {
+	twin := model.ByGUID(n.GUID)
+	if twin == nil || twin.Name != n.Name {
+		return errors.New("the model does not have it by that name")
+	}
+	if !slices.Equal(n.LFT, twin.LFT) && len(n.LFT) > 1 {
+		return errors.New("the model has another forwarding table")
+	}
+	for num, p := range n.EndPorts() {
+		if p.LID == 0 || p.LID != twin.Ports[num].LID {
+			return fmt.Errorf("port %d has LID %d, and %d in the model", num, p.LID, twin.Ports[num].LID)
+		}
+	}
+	for num, p := range n.Links() {
+		if peer := twin.Ports[num].Peer; !peer.Valid() || model.Ref(peer) != held.Ref(p.Peer) {
+			return fmt.Errorf("the model does not link port %d to %v", num, held.Ref(p.Peer))
+		}
+	}
+	return nil
+}
+
+// ForbidLoops fails the test if any one write leaves the tables within the
+// manager's reach with a forwarding loop or a credit loop.
+func (m *Manager) ForbidLoops() {
+	m.World.OnSet(func(write sim.Write) {
+		if write.Attribute == mad.AttrPKeyTable || m.World.T.Failed() {
+			return
+		}
+		report := verify.Check(m.Port.Snapshot(), verify.Options{ActiveOnly: true})
+		if len(report.ForwardingLoops)+len(report.CreditLoops) > 0 {
+			m.World.T.Errorf("after %+v: %v %v", write, report.ForwardingLoops, report.CreditLoops)
+		}
+	})
+}
