@@ -137,9 +137,9 @@ func (n *nodeActor) readPorts(j *job, ports []uint8) {
 
 // portInfo addresses a port's PortInfo. Until a port says that it has no
 // extended speeds it is taken to have them, since telling it otherwise harms it.
-func (n *nodeActor) portInfo(num uint8) smp {
+func (d *device) portInfo(num uint8) smp {
 	request := smp{port: num, attribute: mad.AttrPortInfo, modifier: uint32(num)}
-	if owner := &n.seen[n.endPort(num)]; !owner.known || owner.Capabilities.Has(mad.CapExtendedSpeeds) {
+	if owner := &d.seen[d.endPort(num)]; !owner.known || owner.Capabilities.Has(mad.CapExtendedSpeeds) {
 		request.modifier |= mad.ExtendedSpeedsModifier
 	}
 	return request

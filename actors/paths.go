@@ -139,11 +139,8 @@ func (d *discovery) peek(e end) {
 		return
 	}
 	s.peeking = true
-	peer, before, modifier := e.peer(), e.state(), uint32(e.num)
-	if e.capabilities().Has(mad.CapExtendedSpeeds) {
-		modifier |= mad.ExtendedSpeedsModifier
-	}
-	r := &dispatch.Request{Device: e.device.agent(e.num), Attribute: mad.AttrPortInfo, Modifier: modifier}
+	peer, before := e.peer(), e.state()
+	r := &dispatch.Request{Device: e.device.agent(e.num), Attribute: mad.AttrPortInfo, Modifier: e.device.portInfo(e.num).modifier}
 	d.ask(r, true, func(data []byte, err error) {
 		switch s.peeking = false; {
 		case e.device.gone:
