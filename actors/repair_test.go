@@ -1,6 +1,7 @@
 package actors_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -368,5 +369,32 @@ func TestLossyFabricKeepsEveryNode(t *testing.T) {
 	m := w.BringUp(usual)
 	if w.Loop.RunFor(time.Hour); len(simtest.Of[*events.NodeLost](after(m, nil))) > 0 {
 		t.Error("lost SMPs were taken for a lost node")
+	}
+}
+
+func TestPanicInOneActorTouchesNoOther(t *testing.T) {
+	for _, name := range []string{"leaf3", "node00009"} {
+		w, m := running(t)
+		w.Loop.Do(func() { m.Trip(w.GUID(name)) })
+		if news := after(m, nil); len(news) != 1 || len(simtest.Of[*events.ActorRestarted](news)) != 1 {
+			t.Errorf("a panic for %s gave %v", name, news)
+		}
+		after(m, w.Unlink(w.GUID("leaf3"), 6))
+	}
+}
+
+func TestFailedEngineLeavesTheOldTables(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	m := w.BringUp(usual)
+	mend := m.BreakRouter(errors.New("no way"))
+	w.Must(w.Unlink(w.GUID("leaf3"), 6))
+	w.Loop.RunFor(time.Minute)
+	if news := m.News(); len(simtest.Of[*events.RoutesFailed](news)) != 1 || len(simtest.Of[*events.RoutesWritten](news)) > 0 {
+		t.Errorf("recorded %v", news)
+	}
+	mend()
+	w.Loop.RunFor(usual.Sweep)
+	if after(m, nil); len(m.Snapshot().Problems()) > 0 {
+		t.Errorf("problems remain: %v", m.Snapshot().Problems())
 	}
 }

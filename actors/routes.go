@@ -1,9 +1,11 @@
 package actors
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/routing"
 	"github.com/weft-fabric/weft/transport/dispatch"
@@ -21,11 +23,16 @@ const (
 	maxFollowUps = 4
 )
 
+// planner is a routing.Router.
+type planner interface {
+	Plan(*fabric.Fabric, routing.Intent) (*routing.Plan, error)
+}
+
 // routes keeps the forwarding tables in step with the model: it has the router
 // make a plan off the loop, then has the switches carry it out, stage by stage.
 type routes struct {
 	*Manager
-	router *routing.Router
+	router planner
 
 	wanted    bool
 	running   bool
@@ -101,7 +108,7 @@ func (r *routes) resume() {
 	last := r.followUps >= maxFollowUps
 	r.loop.Go(func() {
 		// Multicast moves once the routes have, and so takes no time from a repair.
-		if plan, err = r.router.Plan(snapshot, intent); err == nil && (len(plan.Stages) == 0 || last) {
+		if plan, err = r.plan(snapshot, intent); err == nil && (len(plan.Stages) == 0 || last) {
 			tree = &spanningTree{snapshot: snapshot}
 			tree.uplinks, tree.safe = plan.Tree()
 		}
@@ -119,6 +126,16 @@ func (r *routes) resume() {
 		}
 		r.carryOut(plan.Stages, intent, func(complete bool) { r.finish(complete, len(plan.Stages) > 0, intent, waiters) })
 	})
+}
+
+// plan runs off the loop. A fault in an engine must not take the manager with it.
+func (r *routes) plan(f *fabric.Fabric, intent routing.Intent) (plan *routing.Plan, err error) {
+	defer func() {
+		if reason := recover(); reason != nil {
+			err = fmt.Errorf("internal error, please report it: %v", reason)
+		}
+	}()
+	return r.router.Plan(f, intent)
 }
 
 func (r *routes) refuse(err error, waiters []func(error)) {

@@ -27,19 +27,21 @@ var errFault = errors.New("found a fault")
 type commands struct {
 	JSON bool `help:"Print JSON instead of text."`
 
-	Run      runCommand      `cmd:"" help:"Manage a fabric."`
-	Demo     demoCommand     `cmd:"" help:"Manage a simulated fabric, with faults, until interrupted."`
-	Status   statusCommand   `cmd:"" help:"Show the health of a fabric and its manager."`
-	Events   eventsCommand   `cmd:"" help:"Print what has happened, or follow what happens."`
-	Topology topologyCommand `cmd:"" help:"Print the fabric, as it is or as it was, or convert a file."`
-	Check    checkCommand    `cmd:"" help:"Verify a fabric, its routes and its cabling, live or from files."`
-	Diff     diffCommand     `cmd:"" help:"Compare two fabrics, or two moments of one."`
-	Whatif   whatifCommand   `cmd:"" help:"Say what losing a link or a switch would cut off or slow down."`
-	Route    routeCommand    `cmd:"" help:"Route a fabric file offline, and write OpenSM's dump files."`
-	Log      logCommand      `cmd:"" help:"Verify, back up, restore, repair or export the event log."`
-	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of events."`
-	Sim      simCommand      `cmd:"" help:"Serve a simulated fabric, or run a program on one."`
-	Version  versionCommand  `cmd:"" help:"Print the release."`
+	Run       runCommand       `cmd:"" help:"Manage a fabric."`
+	Demo      demoCommand      `cmd:"" help:"Manage a simulated fabric, with faults, until interrupted."`
+	Status    statusCommand    `cmd:"" help:"Show the health of a fabric and its manager."`
+	Events    eventsCommand    `cmd:"" help:"Print what has happened, or follow what happens."`
+	Topology  topologyCommand  `cmd:"" help:"Print the fabric, as it is or as it was, or convert a file."`
+	Incidents incidentsCommand `cmd:"" help:"List what failed, whom it touched, and how it was repaired."`
+	Trace     traceCommand     `cmd:"" help:"Show the path between two hosts, as it is or as it was."`
+	Check     checkCommand     `cmd:"" help:"Verify a fabric, its routes and its cabling, live or from files."`
+	Diff      diffCommand      `cmd:"" help:"Compare two fabrics, or two moments of one."`
+	Whatif    whatifCommand    `cmd:"" help:"Say what losing a link or a switch would cut off or slow down."`
+	Route     routeCommand     `cmd:"" help:"Route a fabric file offline, and write OpenSM's dump files."`
+	Log       logCommand       `cmd:"" help:"Verify, back up, restore, repair or export the event log."`
+	Schema    schemaCommand    `cmd:"" help:"Print the JSON Schema of events."`
+	Sim       simCommand       `cmd:"" help:"Serve a simulated fabric, or run a program on one."`
+	Version   versionCommand   `cmd:"" help:"Print the release."`
 
 	Ask     askCommands     `embed:"" group:"Asking a fabric, whichever manager runs it"`
 	Operate operateCommands `embed:"" group:"Operating a running manager"`

@@ -10,7 +10,11 @@ import (
 // Route follows the tables from an end port to a LID, and lists the ports by
 // which a packet leaves each node. With an error, the list is as far as it gets.
 func (f *Fabric) Route(from End, to mad.LID) (hops []End, err error) {
-	for at, target := from, f.ByLID(to); at != target; {
+	target := f.ByLID(to)
+	if !target.Valid() {
+		return nil, fmt.Errorf("no port has LID %d", to)
+	}
+	for at := from; at != target; {
 		n := f.Node(at.Node)
 		switch {
 		case n.IsSwitch() && n.LFT.Out(to) == 0 && n.End(0) == target:

@@ -1,0 +1,24 @@
+package actors
+
+import (
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/routing"
+	"github.com/weft-fabric/weft/transport/dispatch"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// Trip makes a node's actor panic while it handles a reply.
+func (m *Manager) Trip(node mad.GUID) {
+	m.discovery.inspect(m.discovery.devices[node], exchange{smp: smp{port: 1, attribute: mad.AttrNodeInfo}}, dispatch.Repair)
+}
+
+type failingRouter struct{ err error }
+
+func (r failingRouter) Plan(*fabric.Fabric, routing.Intent) (*routing.Plan, error) { return nil, r.err }
+
+// BreakRouter makes every plan fail, until mend is called.
+func (m *Manager) BreakRouter(err error) (mend func()) {
+	working := m.routes.router
+	m.routes.router = failingRouter{err}
+	return func() { m.routes.router = working }
+}
