@@ -31,6 +31,14 @@ func TestBringUp(t *testing.T) {
 	w.violated("")
 }
 
+func TestLastRouted(t *testing.T) {
+	w := newWorld(t, sim.Options{})
+	written := w.loop.Now()
+	w.set(toLeft, mad.AttrLFT, 0, raw{255, 1})
+	w.set(toLeft, mad.AttrLFT, 0, raw{255, 1})
+	equal(t, "the write that changed something", w.Counters().LastRouted, written)
+}
+
 func TestPortStates(t *testing.T) {
 	w := newWorld(t, sim.Options{}).address()
 	equal(t, "arming", w.setState(toLeft, 3, mad.PortArmed), mad.StatusOK)

@@ -11,8 +11,9 @@ import (
 
 // Counters tells what has happened to MADs since the fabric was built.
 type Counters struct {
-	Sent     uint64    `json:"sent"` // by clients
-	LastSent time.Time `json:"last_sent,omitzero"`
+	Sent       uint64    `json:"sent"` // by clients
+	LastSent   time.Time `json:"last_sent,omitzero"`
+	LastRouted time.Time `json:"last_routed,omitzero"` // when a write last changed a linear forwarding table
 
 	Gets      uint64 `json:"gets"` // that an agent served
 	Sets      uint64 `json:"sets"`

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 
@@ -64,6 +65,9 @@ func (f *Fabric) linearTable(r request) mad.Status {
 	if !r.set {
 		copy(r.data, held)
 		return mad.StatusOK
+	}
+	if !bytes.Equal(held, r.data) {
+		f.counters.LastRouted = f.loop.Now()
 	}
 	copy(held, r.data)
 	if i := slices.IndexFunc(held, func(out uint8) bool { return out > n.NumPorts && out != mad.NoRoute }); i >= 0 {

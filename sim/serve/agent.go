@@ -30,6 +30,12 @@ type transaction struct {
 	class mad.Class
 }
 
+// identify reads a MAD that is known to have a header.
+func identify(b []byte) (h mad.Header, key transaction) {
+	_ = h.Decode(b)
+	return h, transaction{uint32(h.TID), h.Class}
+}
+
 // request is a MAD that waits for its response.
 type request struct {
 	header  umad.Header
@@ -98,9 +104,7 @@ func (f *file) send(frame []byte) {
 }
 
 func (a *agent) send(h umad.Header, p transport.Packet) (accepted bool) {
-	var m mad.Header
-	_ = m.Decode(p.MAD) // the caller checked its length
-	key := transaction{uint32(m.TID), m.Class}
+	m, key := identify(p.MAD)
 	if a.waiting[key] != nil && !m.Method.IsResponse() || len(a.waiting) >= maxWaiting {
 		return false
 	}
@@ -145,10 +149,8 @@ func (f *file) queue(h umad.Header, p transport.Packet) {
 }
 
 func (a *agent) Receive(p transport.Packet) {
-	var m mad.Header
-	_ = m.Decode(p.MAD) // the fabric carries nothing shorter
+	m, key := identify(p.MAD)
 	if m.Method.IsResponse() || m.Method == mad.TrapRepress {
-		key := transaction{uint32(m.TID), m.Class}
 		r := a.waiting[key]
 		if r == nil || !m.Class.IsSMP() && r.packet.GRH.Present != p.GRH.Present {
 			return

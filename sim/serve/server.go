@@ -229,7 +229,7 @@ func (s *Server) Close() {
 	s.wake.close()
 }
 
-// Stats is the fabric's counters, with LastSent on the machine's clock, and the server's own.
+// Stats is the fabric's counters, with their times on the machine's clock, and the server's own.
 type Stats struct {
 	sim.Counters
 	Clients  int    `json:"clients"`  // slots and umad devices in use
@@ -245,8 +245,10 @@ func (s *Server) Stats() (stats Stats) {
 
 func (s *Server) stats() Stats {
 	stats := Stats{Counters: s.fabric.Counters(), Clients: len(s.clients()), Unsent: s.unsent, Rejected: s.rejected}
-	if stats.Sent > 0 {
-		stats.LastSent = stats.LastSent.Add(s.offset)
+	for _, t := range [...]*time.Time{&stats.LastSent, &stats.LastRouted} {
+		if !t.IsZero() {
+			*t = t.Add(s.offset)
+		}
 	}
 	return stats
 }

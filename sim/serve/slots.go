@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/ibsim"
@@ -24,6 +25,10 @@ const (
 
 	// burst is how many frames one slot may send before the others have a turn.
 	burst = 64
+
+	// patience is when a request that got no response comes back as timed out. ibsim's
+	// preload has no timers, so without that a program would wait for ever.
+	patience = time.Second
 )
 
 var native = binary.NativeEndian
@@ -35,6 +40,8 @@ type slot struct {
 	number uint32
 	owner  string // the address of its control socket
 	port   *sim.Port
+
+	waiting map[transaction]*loop.Timer
 }
 
 func (s *Server) control(k *socket) {
@@ -79,7 +86,7 @@ func (s *Server) connect(owner string, data []byte) error {
 		port.Close()
 		return err
 	}
-	c := &slot{socket: k, server: s, number: uint32(free), owner: owner, port: port}
+	c := &slot{socket: k, server: s, number: uint32(free), owner: owner, port: port, waiting: map[transaction]*loop.Timer{}}
 	s.slots[free], k.readable, k.flush, port.WideTID = c, c.read, c.write, true
 	port.Listen(c)
 	err = unix.Connect(k.fd, &unix.SockaddrUnix{Name: ibsim.ClientSocket(s.name, native.Uint32(data))})
@@ -115,6 +122,9 @@ func (s *Server) reap() {
 }
 
 func (c *slot) free() {
+	for _, timer := range c.waiting {
+		timer.Stop()
+	}
 	c.port.Close()
 	c.close()
 	c.server.slots[c.number] = nil
@@ -161,20 +171,40 @@ func (c *slot) read() {
 			c.server.rejected++
 			continue
 		}
-		// A frame has no Q_Key and no timeout, so it is taken to have sensible ones.
 		to := transport.Address{LID: frame.DestinationLID, QP: frame.DestinationQP, QKey: transport.GSIQKey}
-		if c.port.Send(transport.Packet{Address: to, MAD: frame.MAD, Timeout: time.Second}) != nil {
+		if c.port.Send(transport.Packet{Address: to, MAD: frame.MAD, Timeout: patience}) != nil {
 			c.server.rejected++
 		}
+		c.await(frame)
 	}
 }
 
+func (c *slot) await(frame ibsim.Frame) {
+	h, key := identify(frame.MAD)
+	if h.Method.IsResponse() || h.Method == mad.Trap || h.Method == mad.TrapRepress || len(c.waiting) >= maxWaiting {
+		return
+	}
+	frame.MAD, frame.Undelivered = bytes.Clone(frame.MAD), true
+	c.waiting[key].Stop()
+	c.waiting[key] = c.server.loop.After(patience, func() {
+		delete(c.waiting, key)
+		c.queue(frame)
+	})
+}
+
 func (c *slot) Receive(p transport.Packet) {
+	if h, key := identify(p.MAD); h.Method.IsResponse() {
+		c.waiting[key].Stop()
+		delete(c.waiting, key)
+	}
+	c.queue(ibsim.Frame{SourceLID: p.LID, SourceQP: p.QP, DestinationLID: c.port.Home().LID, DestinationQP: min(p.QP, 1), MAD: p.MAD})
+}
+
+func (c *slot) queue(frame ibsim.Frame) {
 	if len(c.out) >= maxBacklog {
 		c.server.unsent++
 		return
 	}
-	frame := ibsim.Frame{SourceLID: p.LID, SourceQP: p.QP, DestinationLID: c.port.Home().LID, DestinationQP: min(p.QP, 1), MAD: p.MAD}
 	c.out = append(c.out, make([]byte, ibsim.FrameSize)...)
 	frame.Encode(c.out[len(c.out)-ibsim.FrameSize:])
 }

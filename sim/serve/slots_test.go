@@ -127,6 +127,14 @@ func TestOpenFallsBackOnDebiansIBSim(t *testing.T) {
 	equal(t, "answer", attach(t, ibsim.Open, &simtest.Served{Name: debian.Socket}, "ant").describe("\x01"), "bee")
 }
 
+func TestASlotHearsOfALossOnlyAfterATimeout(t *testing.T) {
+	t.Parallel()
+	c := attach(t, ibsim.OpenSlot, simtest.Serve(t, "ft2:4", sim.Options{}), "")
+	c.send(directed("\x01\x63", mad.AttrNodeInfo, 7))
+	equal(t, "a later request's answer", c.describe("\x01"), "leaf0")
+	equal(t, "timed out", (<-c.packets).Undelivered, true)
+}
+
 func TestAClientThatDoesNotReadStallsNoOne(t *testing.T) {
 	const flood = 5000
 	s := simtest.Serve(t, "ft2:4", sim.Options{})
