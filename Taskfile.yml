@@ -4,7 +4,7 @@ version: "3"
 tasks:
   build:
     desc: Build the static binary, ./weft
-    cmd: CGO_ENABLED=0 go build -trimpath -o weft ./cmd/weft
+    cmd: CGO_ENABLED=0 go build -o weft ./cmd/weft
 
   test:
     desc: Run the tests; those that need a missing program skip
@@ -28,6 +28,14 @@ tasks:
       grep -ro --include='*_test.go' '^func Fuzz\w*' . | while IFS=': ' read -r file _ target; do
         go test -run '^$' -fuzz "^$target\$" -fuzztime {{.TIME | default "10s"}} "$(dirname "$file")" || exit
       done
+
+  bench:
+    desc: "Race Weft against OpenSM, as in: task bench -- ft3:36:36 my.ibnd --runs 1"
+    deps: [build]
+    dir: "{{.USER_WORKING_DIR}}"
+    cmds:
+      - go -C {{shellQuote .ROOT_DIR}} build -o dist/ ./cmd/weft-bench
+      - "{{shellQuote .ROOT_DIR}}/dist/weft-bench --weft {{shellQuote .ROOT_DIR}}/weft {{.CLI_ARGS}}"
 
   bench:go:
     desc: Run the Go benchmarks

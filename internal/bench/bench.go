@@ -1,0 +1,152 @@
+// Package bench races Weft against OpenSM on a simulated fabric. It times both
+// from outside, by their MADs, and judges both by reading the fabric back.
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/shapes"
+)
+
+// Step is one event that a manager must deal with.
+type Step string
+
+// The steps. Each starts from the fabric that the one before has left.
+const (
+	Bringup Step = "bringup" // the manager starts on a cold fabric
+	Link    Step = "link"    // a leaf's uplink is cut
+	Relink  Step = "relink"  // and restored
+	Spine   Step = "spine"   // the switch above that leaf dies
+	Host    Step = "host"    // a host's link returns after an outage
+	Paths   Step = "paths"   // the SA is asked for PathRecords, as IPoIB asks
+	Restart Step = "restart" // the manager is stopped and started again
+)
+
+// Options describes a race.
+type Options struct {
+	Fabric string // a file or a shape
+	Steps  []Step // those after Bringup
+	Runs   int
+	Paths  int // queries in the step Paths
+
+	// Silent selects Weft's simulator, on which devices take a millisecond and what
+	// cannot be delivered vanishes, in place of ibsim, which bounces it at once.
+	Silent bool
+
+	Weft        string   // the program
+	WeftFlags   []string // added to weft run
+	OpenSMFlags []string // added to the tuning
+
+	Quiet time.Duration // the idle time that ends a step
+	Limit time.Duration // the longest that a step may take
+	Keep  bool          // leave the folder of logs and state
+
+	Progress func(manager string, run int, r Result)
+}
+
+// Result is how one manager did in one step.
+type Result struct {
+	Step      Step    `json:"step"`
+	Seconds   float64 `json:"seconds"`          // from the step's start to its last MAD
+	Written   float64 `json:"written,omitzero"` // to its last write to a forwarding table or a port; Silent only
+	MADs      int     `json:"mads"`
+	Rerouted  int     `json:"rerouted"` // entries that changed from one port to another
+	PeakMB    int     `json:"peak_mb"`
+	Bisection float64 `json:"bisection"`
+
+	// Faults is what was wrong afterwards, in any run.
+	Faults []string `json:"faults,omitzero"`
+}
+
+// entrant is a manager, and how to start it.
+type entrant struct {
+	name    string
+	command func(t *track) []string
+}
+
+func (o Options) entrants() [2]entrant {
+	weft := func(t *track) []string {
+		return slices.Concat([]string{o.Weft, "run", "--ibsim", t.sim.socket(), "--state", filepath.Join(t.dir, "state"), "--sweep", "0"}, o.WeftFlags)
+	}
+	openSM := func(t *track) []string {
+		return slices.Concat(t.sim.launcher(), []string{"opensm", "-s", "0", "-f", filepath.Join(t.dir, "opensm.log")}, o.tuning())
+	}
+	return [...]entrant{{"Weft", weft}, {"OpenSM", openSM}}
+}
+
+// tuning makes OpenSM as fast as it gets: 32 SMPs in flight, cached routes, and its fat-tree engine where that applies.
+func (o Options) tuning() []string {
+	flags := []string{"-n", "32", "-A"}
+	if shapes.IsShape(o.Fabric) && strings.HasPrefix(strings.ToLower(o.Fabric), "ft") {
+		flags = append(flags, "-R", "ftree")
+	}
+	return append(flags, o.OpenSMFlags...)
+}
+
+func (o Options) check() error {
+	if o.Runs < 1 || o.Paths < 1 || o.Quiet <= 0 {
+		return errors.New("the runs, the paths and the quiet time must all be above zero")
+	}
+	for i, step := range o.Steps {
+		if !slices.Contains([]Step{Link, Relink, Spine, Host, Paths, Restart}, step) {
+			return fmt.Errorf("%q cannot follow bring-up: choose from link, relink, spine, host, paths and restart", step)
+		}
+		if step == Relink && (i == 0 || o.Steps[i-1] != Link) {
+			return errors.New("relink must come right after link")
+		}
+	}
+	return nil
+}
+
+// Race runs the managers in turn, so that a change in the machine's load touches both, and keeps each one's best times.
+func Race(ctx context.Context, o Options) (*Report, error) {
+	if err := o.check(); err != nil {
+		return nil, err
+	}
+	model, err := shapes.Load(o.Fabric)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "weft-bench")
+	if err != nil {
+		return nil, err
+	}
+	report := &Report{Fabric: o.Fabric, Census: model.Census(), Silent: o.Silent, Runs: o.Runs, OpenSMFlags: o.tuning(), Logs: dir}
+	if !o.Keep {
+		report.Logs = ""
+		defer os.RemoveAll(dir)
+	}
+	best := [...]*[]Result{&report.Weft, &report.OpenSM}
+	for run := 1; run <= o.Runs; run++ {
+		for i, e := range o.entrants() {
+			t := &track{Options: o, entrant: e, run: run, dir: filepath.Join(dir, fmt.Sprint(e.name, run))}
+			results, err := t.race(ctx, model)
+			if err != nil {
+				return nil, fmt.Errorf("%s on %s: %w", e.name, o.Fabric, err)
+			}
+			*best[i] = better(*best[i], results)
+		}
+	}
+	return report, nil
+}
+
+// better keeps the faster result of each step, and the faults of both.
+func better(old, results []Result) []Result {
+	for i, r := range old {
+		faults := slices.Concat(r.Faults, results[i].Faults)
+		written := min(r.Written, results[i].Written)
+		if r.Seconds <= results[i].Seconds {
+			results[i] = r
+		}
+		slices.Sort(faults)
+		results[i].Faults, results[i].Written = slices.Compact(faults), written
+	}
+	return results
+}
