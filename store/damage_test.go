@@ -155,6 +155,26 @@ func TestRepairKeepsHolds(t *testing.T) {
 	}
 }
 
+func TestRepairOfAFileCutShort(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	w := logtest.Open(t, dir, store.Options{})
+	w.BringUp(small)
+	for range 100 {
+		w.Flap(20)
+		w.Flush()
+	}
+	w.Stop()
+	edit(t, files(dir, "*.events")[0], func(content []byte) []byte { return content[:len(bytes.TrimRight(content, "\x00"))/2] })
+	repaired, err := store.Repair(dir)
+	if err != nil || repaired.Lost == nil || repaired.Lost.First < w.Appended()/10 {
+		t.Fatalf("of %d events: %v, %v", w.Appended(), repaired, err)
+	}
+	if census := reopen(t, dir).Fabric().Census(); census != w.Fabric().Census() {
+		t.Error(census)
+	}
+}
+
 // long writes a log of several files and snapshots.
 func long(t *testing.T, dir string, o store.Options) *logtest.Writer {
 	w := logtest.Open(t, dir, o)

@@ -29,8 +29,8 @@ const maxFrame = 64 << 20
 
 // seal makes a record: the payload, the version, and the CRC-32C of both. Every later format must end the same way.
 func seal(payload []byte) []byte {
-	record := append(payload, version)
-	return binary.BigEndian.AppendUint32(record, checksum(record))
+	payload = append(payload, version)
+	return binary.BigEndian.AppendUint32(payload, checksum(payload))
 }
 
 func unseal(record []byte) ([]byte, error) {

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
+	"os"
 	"reflect"
 	"testing"
 	"time"
@@ -69,6 +71,21 @@ func FuzzFrame(f *testing.F) {
 	f.Fuzz(func(t *testing.T, plain []byte, last uint64) {
 		if batch, err := decodePlain(plain, last); err == nil && batch[len(batch)-1].Seq != last {
 			t.Errorf("the frame of event %d ends at %d", last, batch[len(batch)-1].Seq)
+		}
+	})
+}
+
+func FuzzCarve(f *testing.F) {
+	path, batch := fileIn(f.TempDir(), 0, eventsSuffix), everyKind()
+	if err := path.write(must(encode(batch)), endOf(batch)); err != nil {
+		f.Fatal(err)
+	}
+	f.Add(bytes.TrimRight(must(os.ReadFile(path.path)), "\x00"))
+	f.Fuzz(func(t *testing.T, content []byte) {
+		for _, fr := range carve(content) {
+			if _, err := fr.decode(); err != nil {
+				t.Error(err)
+			}
 		}
 	})
 }

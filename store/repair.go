@@ -29,8 +29,8 @@ func (r Repaired) String() string {
 		lines = append(lines, fmt.Sprintf("a damaged file (%s) is kept as %s", damage.Cause, damage.File))
 	}
 	if r.Lost != nil {
-		lines = append(lines, fmt.Sprintf("events %d to %d could not be replayed: the log goes on from the fabric before them, with the holds that could be read; check those with `weft status`",
-			r.Lost.First, r.Lost.Last))
+		lines = append(lines, fmt.Sprintf("events from %d on could not be replayed: the log goes on from the fabric before them, "+
+			"with the holds that could be read; check those with `weft status`", r.Lost.First))
 	} else if lines != nil {
 		lines = append(lines, "the latest state is whole")
 	}
@@ -58,11 +58,12 @@ func Repair(state string) (r Repaired, err error) {
 	if err != nil {
 		return r, err
 	}
-	h.head = survey.end
-	f := h.salvage(survey)
+	f, err := h.salvage(files, survey)
+	if err != nil {
+		return r, err
+	}
 	if reached := f.Position.Seq; reached < survey.end.Position.Seq {
 		r.Lost = &events.LogGap{First: reached + 1, Last: survey.end.Position.Seq, Reason: "the log was damaged"}
-		h.salvageHolds(f, files)
 		f.Position, f.Time = survey.end.Position, cmp.Or(survey.end.Time, f.Time, time.Now())
 	}
 	for _, bad := range survey.damaged {
@@ -80,7 +81,7 @@ func Repair(state string) (r Repaired, err error) {
 	}
 	for _, bad := range survey.damaged {
 		if err == nil && bad.file != last {
-			err = h.shorten(bad)
+			err = bad.shorten()
 		}
 	}
 	return r, err
@@ -94,28 +95,23 @@ type survey struct {
 
 type damagedFile struct {
 	file
-	cause    string
-	readable summary
+	cause  string
+	frames []frame // the intact ones, if it holds events
 }
 
 func (h *History) survey(files listing) (s survey, err error) {
 	for _, f := range files.all() {
-		readable, err := h.soundPart(f)
-		damage, damaged := errors.AsType[*Damage](err)
-		switch {
-		case damaged:
-			s.damaged = append(s.damaged, damagedFile{f, damage.Cause, readable})
-		case err != nil:
+		bad, err := h.examine(f)
+		if err != nil {
 			return s, err
-		case f.isSnapshot():
+		} else if bad != nil {
+			s.damaged = append(s.damaged, *bad)
+		} else if f.isSnapshot() {
 			s.snapshots = append(s.snapshots, f)
 		}
 		end, err := h.summary(f)
-		if err != nil {
-			end = s.end
-			if end.Position.Seq = f.seq; !f.isSnapshot() {
-				end.Position.Seq++ // it held at least one
-			}
+		if err != nil && bad != nil {
+			end = bad.guessEnd(s.end)
 		}
 		if end.Position.Seq >= s.end.Position.Seq {
 			s.end = end
@@ -124,40 +120,65 @@ func (h *History) survey(files listing) (s survey, err error) {
 	return s, nil
 }
 
-// salvage folds from the last sound snapshot for as long as events can be read.
-func (h *History) salvage(s survey) *fabric.Fabric {
-	f := fabric.New()
-	if len(s.snapshots) > 0 {
-		if loaded, err := h.load(s.snapshots[len(s.snapshots)-1]); err == nil {
-			f = loaded
-		}
+// examine returns nil for a sound file.
+func (h *History) examine(f file) (*damagedFile, error) {
+	err := h.readThrough(f)
+	damage, damaged := errors.AsType[*Damage](err)
+	if !damaged {
+		return nil, err
 	}
-	_ = h.walk(f.Position.Seq, math.MaxUint64, func(e events.Event) error {
-		if _, gap := e.Body.(*events.LogGap); gap {
-			return errStop
-		}
-		_ = f.Apply(e)
-		return nil
-	})
-	return f
+	bad := &damagedFile{file: f, cause: damage.Cause}
+	if content, err := os.ReadFile(f.path); err == nil && !f.isSnapshot() {
+		bad.frames = carve(content)
+	}
+	return bad, nil
 }
 
-// salvageHolds applies the later holds that can be read. A sweep finds all else again, but not what an operator wanted.
-func (h *History) salvageHolds(f *fabric.Fabric, files listing) {
-	reached := f.Position.Seq
-	for _, file := range files.events {
-		for fr := range h.frames(file, reached, math.MaxUint64) {
-			batch, _ := fr.decode()
-			for _, e := range batch {
-				switch e.Body.(type) {
-				case *events.HoldPlaced, *events.HoldLifted:
-					if e.Seq > reached {
-						_ = f.Add(e.Body)
-					}
-				}
-			}
+// guessEnd stands in for a summary that cannot be read. Nothing shows that the last intact frame was the last, so one more event counts as lost.
+func (d damagedFile) guessEnd(before summary) summary {
+	end := summary{Position: before.Position, Time: before.Time}
+	if end.Position.Seq = d.seq; len(d.frames) > 0 {
+		end = endOf(must(d.frames[len(d.frames)-1].decode()))
+	}
+	if !d.isSnapshot() {
+		end.Position.Seq++
+	}
+	return end
+}
+
+// salvage folds from the last sound snapshot for as long as no event is missing, and then only the holds.
+// A sweep finds all else again, but not what an operator wanted.
+func (h *History) salvage(files listing, s survey) (f *fabric.Fabric, err error) {
+	if f = fabric.New(); len(s.snapshots) > 0 {
+		if f, err = h.load(s.snapshots[len(s.snapshots)-1]); err != nil {
+			return nil, err
 		}
 	}
+	for i, file := range files.events {
+		until := uint64(math.MaxUint64)
+		if i+1 < len(files.events) {
+			until = files.events[i+1].seq
+		}
+		visit := func(e events.Event) error {
+			kind := e.Body.Kind()
+			if e.Seq == f.Position.Seq+1 && e.Seq <= until {
+				_ = f.Apply(e)
+			} else if e.Seq > f.Position.Seq && e.Seq <= until && (kind == "hold.placed" || kind == "hold.lifted") {
+				_ = f.Add(e.Body)
+			}
+			return nil
+		}
+		if bad := slices.IndexFunc(s.damaged, func(d damagedFile) bool { return d.file == file }); bad >= 0 {
+			for _, fr := range s.damaged[bad].frames {
+				for _, e := range must(fr.decode()) {
+					_ = visit(e)
+				}
+			}
+		} else if err := h.scan(file, max(file.seq, f.Position.Seq), until, visit); err != nil {
+			return nil, err
+		}
+	}
+	return f, nil
 }
 
 // keep links a damaged file into a folder that retention leaves alone.
@@ -170,17 +191,18 @@ func keep(state string, f file) (string, error) {
 	return kept, cmp.Or(os.Link(f.path, kept), syncDir(dir))
 }
 
-// shorten replaces a damaged file with the events that come before the damage.
-func (h *History) shorten(bad damagedFile) error {
-	if bad.isSnapshot() || bad.readable.Position.Seq == 0 {
-		return os.Remove(bad.path)
-	}
-	var frames []frame
-	for fr, err := range h.frames(bad.file, bad.seq, bad.readable.Position.Seq) {
-		if err != nil {
-			return err
+// shorten replaces a damaged file with the events that come before the first that is missing.
+func (d damagedFile) shorten() error {
+	n, end := 0, summary{Position: events.Position{Seq: d.seq}}
+	for ; n < len(d.frames); n++ {
+		batch := must(d.frames[n].decode())
+		if batch[0].Seq != end.Position.Seq+1 {
+			break
 		}
-		frames = append(frames, fr)
+		end = endOf(batch)
 	}
-	return bad.write(frames, bad.readable)
+	if n == 0 {
+		return os.Remove(d.path)
+	}
+	return d.write(d.frames[:n], end)
 }

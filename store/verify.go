@@ -53,8 +53,7 @@ func (h *History) Verify() (r Report, err error) {
 		return r, explainAccess(err)
 	}
 	for _, f := range files.all() {
-		_, err := h.soundPart(f)
-		if err := r.note(err); err != nil && !h.pruned(err) {
+		if err := r.note(h.readThrough(f)); err != nil && !h.pruned(err) {
 			return r, err
 		}
 	}
@@ -80,17 +79,12 @@ func (r *Report) fault(err error) {
 	}
 }
 
-// soundPart reads a file through, and says where its last readable event is.
-func (h *History) soundPart(f file) (end summary, err error) {
+func (h *History) readThrough(f file) error {
 	after := f.seq
 	if f.isSnapshot() {
 		after = 0
 	}
-	err = h.scan(f, after, math.MaxUint64, func(e events.Event) error {
-		end = summary{Position: e.Position, Time: e.Time}
-		return nil
-	})
-	return end, err
+	return h.scan(f, after, math.MaxUint64, func(events.Event) error { return nil })
 }
 
 func (h *History) replay(r *Report, files listing) error {

@@ -27,8 +27,7 @@ func (h *History) commit(batch []events.Event) error {
 	if err != nil {
 		return err
 	}
-	last := batch[len(batch)-1]
-	s := summary{Position: last.Position, Time: last.Time, Last: last.Seq}
+	s := endOf(batch)
 	if h.open == nil {
 		f := fileIn(h.dir, head, eventsSuffix)
 		db, err := f.create(frames, s)
@@ -42,6 +41,11 @@ func (h *History) commit(batch []events.Event) error {
 	}
 	h.advance(s)
 	return nil
+}
+
+func endOf(batch []events.Event) summary {
+	last := batch[len(batch)-1]
+	return summary{Position: last.Position, Time: last.Time, Last: last.Seq}
 }
 
 // closeFile makes the next commit start a file.

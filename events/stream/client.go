@@ -25,7 +25,7 @@ const (
 	retryDelay   = 100 * time.Millisecond
 )
 
-// AccessFile, in a manager's state folder, holds the Access to its embedded server.
+// AccessFile holds the Access to a manager's embedded server, in its state folder.
 const AccessFile = "nats.json"
 
 // Access is how to reach an embedded server. Its file is also a context for the nats command.

@@ -26,8 +26,9 @@ func (f Folder) Export(ctx context.Context, since, until history.Moment) iter.Se
 			return model.Position.Seq, true
 		}
 		// From the very start, what retention has deleted is a gap like any other.
-		start, ok := uint64(0), true
+		var start uint64
 		if !since.IsZero() {
+			var ok bool
 			if start, ok = snapshot(since); !ok || until.Seq != nil && *until.Seq == start {
 				return
 			}

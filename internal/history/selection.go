@@ -58,8 +58,10 @@ func newSelection(h *store.History, q Query, start uint64) (*selection, error) {
 
 // fabricFrom is the fabric at seq or, if that lies in a gap, at the gap's end.
 func fabricFrom(h *store.History, seq uint64) (*fabric.Fabric, error) {
-	for e := range h.Events(seq, seq+1) {
-		if _, gap := e.Body.(*events.LogGap); gap {
+	for e, err := range h.Events(seq, seq+1) {
+		if err != nil {
+			return nil, err
+		} else if _, gap := e.Body.(*events.LogGap); gap {
 			seq = e.Seq
 		}
 	}

@@ -7,6 +7,7 @@ package bus
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -158,7 +159,11 @@ func (b *Bus) session(ctx context.Context) error {
 		connect = b.options.Outside.connect
 	}
 	l, err := connect(ctx, nats.Name("weft"), nats.NoReconnect(),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { cancel(err) }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if !errors.Is(err, nats.ErrSlowConsumer) { // that only sheds requests for snapshots
+				cancel(err)
+			}
+		}),
 		nats.ClosedHandler(func(c *nats.Conn) { cancel(cmp.Or(c.LastError(), nats.ErrConnectionClosed)) }))
 	if err != nil {
 		return err

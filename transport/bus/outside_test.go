@@ -40,7 +40,11 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
-	server.New(options).Start()          //nolint:staticcheck // a bad option may as well panic
+	node, err := server.NewServer(options)
+	if err != nil {
+		panic(err)
+	}
+	node.Start()
 	_, _ = io.Copy(io.Discard, os.Stdin) // until the test ends, in whatever way
 }
 

@@ -27,6 +27,11 @@ const (
 	longPause  = 40 * time.Millisecond
 	busyFor    = 100 * time.Millisecond
 
+	// A flood of events, such as a bring-up, would reach subscribers late in any case. It first waits for a lull, though not for ever.
+	floodEvents = 2000
+	lull        = 250 * time.Millisecond
+	lullLimit   = 3 * time.Second
+
 	// An empty stream is given no more of the past than this, which is about all that it could hold.
 	backfill = 1_000_000
 
@@ -141,6 +146,7 @@ func (p *publisher) follow(ctx context.Context) error {
 }
 
 func (p *publisher) catchUp(ctx context.Context) error {
+	p.awaitLull(ctx)
 	var batch []*nats.Msg
 	var last events.Position
 	size := 0
@@ -192,13 +198,25 @@ func (p *publisher) send(ctx context.Context, batch []*nats.Msg, last events.Pos
 }
 
 func (p *publisher) pace(ctx context.Context) {
-	sleep(ctx, shortPause)
+	if sleep(ctx, shortPause); p.quietFor() < busyFor {
+		sleep(ctx, longPause)
+	}
+}
+
+func (p *publisher) awaitLull(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, lullLimit)
+	defer cancel()
+	for ctx.Err() == nil && p.log.Appended() > p.position().Seq+floodEvents && p.quietFor() < lull {
+		sleep(ctx, longPause)
+	}
+}
+
+// quietFor is how long the manager has been seen to make no event.
+func (p *publisher) quietFor() time.Duration {
 	if appended := p.log.Appended(); appended != p.seen {
 		p.seen, p.seenAt = appended, time.Now()
 	}
-	if time.Since(p.seenAt) < busyFor {
-		sleep(ctx, longPause)
-	}
+	return time.Since(p.seenAt)
 }
 
 func sleep(ctx context.Context, d time.Duration) {

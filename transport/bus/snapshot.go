@@ -17,6 +17,9 @@ import (
 // A snapshot that nobody has asked for in this time is let go.
 const snapshotLife = 5 * time.Second
 
+// Requests beyond this many are dropped, and their clients ask again.
+const maxWaiting = 64
+
 // snapshots answers requests for snapshots, which are the only messages that the manager takes from NATS.
 type snapshots struct {
 	*Bus
@@ -26,7 +29,7 @@ type snapshots struct {
 }
 
 func (b *Bus) serveSnapshots(ctx context.Context, conn *nats.Conn) (stop func(), err error) {
-	requests := make(chan *nats.Msg, maxSubscribers)
+	requests := make(chan *nats.Msg, maxWaiting)
 	if _, err := conn.ChanSubscribe(b.options.Fabric.SnapshotSubject(), requests); err != nil {
 		return nil, err
 	}

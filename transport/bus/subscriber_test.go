@@ -76,3 +76,18 @@ func TestSubscribersOnlyRead(t *testing.T) {
 		t.Errorf("the stream was disturbed: %+v, %v, %+v", info, err, p.Status())
 	}
 }
+
+func TestAFloodOfRequestsIsShed(t *testing.T) {
+	t.Parallel()
+	dir, w, p := manager(t, bus.Options{})
+	c, conn := follow(t, dial(t, dir), fabric.New()), subscribe(t, dir)
+	c.catchUp(w)
+	for range 2000 {
+		check(t, conn.PublishRequest("weft.default.snapshot", "_INBOX.unheard", nil))
+	}
+	check(t, conn.Flush())
+	w.Flap(1)
+	if c.catchUp(w); len(p.changes) > 0 {
+		t.Errorf("the stream was disturbed: %+v", <-p.changes)
+	}
+}

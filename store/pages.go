@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"os"
+	"slices"
 
 	bolt "go.etcd.io/bbolt"
 )
@@ -12,6 +14,8 @@ import (
 const (
 	pageHeaderBytes = 16 // ID (8), flags (2), count (2), overflow (4)
 	branchFlag      = 1
+	leafFlag        = 2
+	leafBytes       = 16 // of each entry: flags (4), key offset (4), key size (4), value size (4)
 	branchBytes     = 16 // of each child: key offset (4), key size (4), page ID (8)
 )
 
@@ -47,4 +51,31 @@ func checkTree(db *bolt.DB) error {
 		}
 	}
 	return err
+}
+
+// carve finds every intact frame in a damaged file, in order, by looking at each page on its own.
+// bbolt finds none once the root is gone, which is the first page that a file cut short loses.
+func carve(content []byte) (frames []frame) {
+	const smallestPage = 4096
+	order := binary.NativeEndian
+	for at := 0; at+smallestPage <= len(content); at += smallestPage {
+		page := content[at:]
+		for i := 0; order.Uint16(page[8:]) == leafFlag && i < int(order.Uint16(page[10:])); i++ {
+			entry := page[min(pageHeaderBytes+i*leafBytes, len(page)):]
+			if len(entry) < leafBytes {
+				break
+			}
+			start, size := uint64(order.Uint32(entry[4:])), uint64(order.Uint32(entry[12:]))
+			if order.Uint32(entry[8:]) != 8 || start+8+size > uint64(len(entry)) {
+				break
+			}
+			fr := frame{binary.BigEndian.Uint64(entry[start:]), entry[start+8:][:size]}
+			if _, err := fr.decode(); err == nil {
+				frames = append(frames, fr)
+			}
+		}
+	}
+	// Pages that were replaced hold copies.
+	slices.SortFunc(frames, func(a, b frame) int { return cmp.Compare(a.last, b.last) })
+	return slices.CompactFunc(frames, func(a, b frame) bool { return a.last == b.last })
 }
