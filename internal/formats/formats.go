@@ -124,9 +124,9 @@ func (f *Files) loadFile(path string, optional bool) error {
 		return err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 && !optional {
-		// OpenSM leaves its multicast dump empty until a group has members.
-		f.Sources = append(f.Sources, Source{path, "empty"})
+	// OpenSM leaves this dump empty until a group has members. Any other empty file is a failed export.
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 && strings.HasSuffix(path, "mcfdbs") {
+		f.Sources = append(f.Sources, Source{path, "multicast tables"})
 	}
 	return f.read(path, file, optional)
 }

@@ -46,11 +46,11 @@ func (r *planReader) read(string) bool {
 func (r *planReader) end() {
 	table := csv.NewReader(strings.NewReader(r.rows.String()))
 	table.Comma, table.FieldsPerRecord, table.LazyQuotes, table.TrimLeadingSpace = r.comma, -1, true, r.comma != '\t'
-	columns, width := []int{0, 1, 2, 3}, 0
+	columns, width, before := []int{0, 1, 2, 3}, 0, len(r.into.Plan)
 	for r.err == nil {
 		row, err := table.Read()
 		if errors.Is(err, io.EOF) {
-			return
+			break
 		}
 		if r.check(err); err != nil {
 			return
@@ -66,6 +66,9 @@ func (r *planReader) end() {
 			r.readRow(at, row, columns)
 			width = len(row)
 		}
+	}
+	if len(r.into.Plan) == before {
+		r.fail("the plan ends here, with no cable: is the file cut off?")
 	}
 }
 

@@ -136,6 +136,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			"BOM":      "\ufeff" + clean,
 			"UTF-16":   must(t)(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)),
 			"prompts":  banner + "\x1b[?2004l\r" + clean + "[root@head ~]# exit\nlogout\n",
+			"colours":  strings.ReplaceAll("\x1b[1m"+clean, "\n", "\x1b[0m\n"),
+			"web page": strings.ReplaceAll(clean, " ", "\u00a0"),
 			"no tabs":  strings.ReplaceAll(clean, "\t", " "),
 			"indented": "  " + strings.ReplaceAll(clean, "\n", " \n\n  "),
 			"flush":    regexp.MustCompile(`(?m)^ +`).ReplaceAllString(strings.TrimSpace(clean), ""),
@@ -257,7 +259,9 @@ func TestFolders(t *testing.T) {
 	for want, paths := range map[string][]string{
 		"holds nothing that Weft reads": {filepath.Join(folder, "log")},
 		"each describe a fabric":        {folder, "testdata/small.ports"},
-		"does not describe a fabric":    {filepath.Join(folder, "empty")},
+		"empty holds nothing":           {"testdata/small.ibnd", filepath.Join(folder, "empty")},
+		"does not describe a fabric":    {testenv.File(t, "opensm.mcfdbs", "")},
+		"with no cable":                 {testenv.File(t, "plan", "StartDevice,StartPort,EndDevice,EndPort\n")},
 	} {
 		if _, err := tellPaths(paths...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v, want %s", paths, err, want)
@@ -285,7 +289,7 @@ func FuzzLoad(f *testing.F) {
 	}
 	f.Add(written(load(f, "testdata/small.ibnd", "testdata/small.lfts", "testdata/small.mfts")), "")
 	f.Fuzz(func(t *testing.T, text, other string) {
-		files, err := formats.Load(testenv.File(t, "a", text), testenv.File(t, "b", other))
+		files, err := formats.Load(testenv.File(t, "a", text), testenv.File(t, "b", other+"\n0x0123456789 \"name\""))
 		if err != nil {
 			return
 		}

@@ -66,15 +66,30 @@ func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
 	return end, data[:end], nil
 }
 
-// A lone carriage return ends a line too, as it does after progress reports and prompts.
-var returns = regexp.MustCompile(`\r+\n?`)
+// debris is what terminals and web pages leave in text. A lone carriage return, as after a progress report, ends a line.
+var debris = []struct {
+	mark    string
+	pattern *regexp.Regexp
+	clean   string
+}{
+	{"\r", regexp.MustCompile(`\r+\n?`), "\n"},
+	{"\x1b", regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`), ""},
+	{"\u00a0", regexp.MustCompile(`\x{a0}`), " "},
+}
+
+func tidy(text string) string {
+	for _, d := range debris {
+		if strings.Contains(text, d.mark) {
+			text = d.pattern.ReplaceAllLiteralString(text, d.clean)
+		}
+	}
+	return text
+}
 
 func (s *scanner) next() bool {
 	for s.err == nil && (s.block != "" || s.source.Scan()) {
 		if s.block == "" {
-			if s.block = s.source.Text(); strings.Contains(s.block, "\r") {
-				s.block = returns.ReplaceAllLiteralString(s.block, "\n")
-			}
+			s.block = tidy(s.source.Text())
 		}
 		s.raw, s.block, _ = strings.Cut(s.block, "\n")
 		s.read++
