@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/formats"
+	"github.com/weft-fabric/weft/internal/history"
 	"github.com/weft-fabric/weft/internal/shapes"
 	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/sim/bridge"
@@ -19,8 +21,24 @@ import (
 )
 
 type simCommand struct {
-	Serve simServeCommand `cmd:"" help:"Serve a simulated fabric, and take faults from standard input."`
-	Exec  simExecCommand  `cmd:"" help:"Run a libibumad program, such as opensm or saquery, on a simulated fabric."`
+	Serve    simServeCommand    `cmd:"" help:"Serve a simulated fabric, and take faults from standard input."`
+	Generate simGenerateCommand `cmd:"" help:"Print a fabric of a well-known shape, as a file that simulators load."`
+	Exec     simExecCommand     `cmd:"" help:"Run a libibumad program, such as opensm or saquery, on a simulated fabric."`
+}
+
+type simGenerateCommand struct {
+	Shape string `arg:"" help:"One of ft2:RADIX, ft3:RADIX:PODS, torus:X:Y:Z:HOSTS, random:SWITCHES:DEGREE:HOSTS or dragonfly:A:P:H."`
+}
+
+func (c simGenerateCommand) Run(e *env) error {
+	f, err := shapes.Generate(c.Shape)
+	if err != nil {
+		return err
+	}
+	if e.json {
+		return e.print(history.TopologyOf(f))
+	}
+	return formats.WriteIBNetDiscover(e.stdout, f)
 }
 
 type simServeCommand struct {

@@ -49,7 +49,7 @@ func (s subject) compare(plan []expectation) (d discrepancies) {
 	delete(wanted, fabric.End{})
 	tell := func(at fabric.End) { told[at], told[peer(at)] = true, true }
 	for _, e := range plan {
-		if !peer(e.ends[0]).Valid() || told[e.ends[0]] {
+		if (!peer(e.ends[0]).Valid() || told[e.ends[0]]) && peer(e.ends[1]).Valid() {
 			e = e.reversed()
 		}
 		got := peer(e.ends[0])

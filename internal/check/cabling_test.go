@@ -47,7 +47,7 @@ func TestCablingPlan(t *testing.T) {
 	l.plug("leaf3:1", "spine0:4")
 	l.plug("leaf3:2", "leaf2:1")
 	expect(t, l.check(trunks(t)).Faults,
-		"missing-cable: SPINE1 Port 3 to LEAF2 Port 4 is missing",
+		"missing-cable: LEAF2 Port 4 to SPINE1 Port 3 is missing",
 		"miswired-cable: SPINE0 Port 4 goes to leaf3 port 1, and should go to LEAF3 Port 3",
 		"swapped-cables: LEAF1 Port 3 should go to SPINE0 Port 2, and LEAF1 Port 4 to SPINE1 Port 2, but each goes to the other's",
 		"extra-cable: leaf2 port 1 to leaf3 port 2 is not in the plan")
@@ -118,7 +118,7 @@ func TestDiff(t *testing.T) {
 	changes := check.Diff(before.Model, l.Model).Changes
 	expect(t, changes[:9], "node-replaced: spare (0x0000000000000007) stands where node00000", "node-removed: adapter node00001",
 		"lid-changed: node00007 port 1 had LID", "node-renamed: spine0 is now top", "node-added: adapter loose",
-		"link-removed: leaf0 port 2 to node00001 port 1", "link-removed: spine0 port 2 to leaf1 port 3",
+		"link-removed: node00001 port 1 to leaf0 port 2", "link-removed: leaf1 port 3 to spine0 port 2",
 		"link-moved: node00004 port 1 went to leaf2 port 1, and goes to leaf1 port 3", "link-changed: leaf3 port 4 to spine1 port 4 ran at 4x HDR, and runs at 1x SDR")
 	expect(t, changes[13:14], "routes-changed: top sends 12 of 12 LIDs another way")
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // Usage lists the shapes, for help texts.
-const Usage = "ft2:RADIX, ft3:RADIX:PODS, torus:X:Y:Z:HOSTS, random:SWITCHES:DEGREE:HOSTS or dragonfly:SWITCHES:HOSTS:GLOBAL"
+const Usage = "ft2:RADIX, ft3:RADIX:PODS, torus:X:Y:Z:HOSTS, random:SWITCHES:DEGREE:HOSTS or dragonfly:A:P:H"
 
 // Load reads the file that spec names, or else generates the shape that it describes.
 func Load(spec string) (*fabric.Fabric, error) {
