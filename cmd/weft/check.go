@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/check"
@@ -118,20 +119,24 @@ func (c *whatifCommand) Run(e *env) error {
 type routeCommand struct {
 	Paths []string `arg:"" name:"fabric" help:"A fabric file or a shape such as ft2:36, and perhaps a node name map."`
 	engineFlags
-	Out string `required:"" help:"The folder for the dump files." placeholder:"DIR"`
+	Out string `help:"The folder for the dump files. Without it, the routes are only checked and rated." placeholder:"DIR"`
 	LMC uint8  `help:"Give each adapter port 2^LMC LIDs." default:"0" enum:"0,1,2,3,4,5,6,7"`
 }
 
 // routed is the result of weft route.
 type routed struct {
-	Plan events.RoutesPlanned `json:"plan"`
+	Plan    events.RoutesPlanned `json:"plan"`
+	Seconds float64              `json:"seconds"` // to assign LIDs and route
 	written
 	*check.Report
 }
 
 func (r routed) String() string {
-	engine := fmt.Sprintf("Routed with %s: %s.", r.Plan.Engine, strings.Join(append([]string{r.Plan.Why}, r.Plan.Notes...), "; "))
-	return fmt.Sprintf("%s\n%v\n%v", engine, r.written, r.Report)
+	text := fmt.Sprintf("Routed in %.3f s with %s: %s.\n", r.Seconds, r.Plan.Engine, strings.Join(append([]string{r.Plan.Why}, r.Plan.Notes...), "; "))
+	if len(r.Files) > 0 {
+		text += r.written.String() + "\n"
+	}
+	return text + r.Report.String()
 }
 
 func (c routeCommand) Run(e *env) error {
@@ -139,16 +144,19 @@ func (c routeCommand) Run(e *env) error {
 	if err != nil {
 		return err
 	}
+	start := time.Now()
 	m, plan, err := check.Route(s.Model, mad.LMC(c.LMC), c.options())
 	if err != nil {
 		return err
 	}
-	result := routed{Plan: plan.Summary}
+	result := routed{Plan: plan.Summary, Seconds: time.Since(start).Seconds()}
 	if result.Report, err = check.Fabric(m, check.Options{RoutesOnly: true}); err != nil {
 		return err
 	}
-	if result.Files, err = formats.WriteFolder(c.Out, formats.Dumps(m.Fabric, nil)); err != nil {
-		return err
+	if c.Out != "" {
+		if result.Files, err = formats.WriteFolder(c.Out, formats.Dumps(m.Fabric, nil)); err != nil {
+			return err
+		}
 	}
 	return e.verdict(result, len(result.Faults) > 0)
 }

@@ -21,7 +21,7 @@ type formatFlags struct {
 
 // written is the files that a command wrote.
 type written struct {
-	Files []string `json:"files"`
+	Files []string `json:"files,omitzero"`
 }
 
 func (w written) String() string { return "Wrote " + strings.Join(w.Files, "\nWrote ") }

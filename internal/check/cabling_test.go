@@ -92,7 +92,7 @@ func TestDesignAsPlan(t *testing.T) {
 	l, _ = read(t, testenv.File(t, "net", strings.ReplaceAll(text, "4xDDR", "4xSDR")))
 	l.unplug("node1:2")
 	expect(t, l.check(check.Options{Design: design.Model}).Faults,
-		"missing-cable: rack7/L2/W (rack7/leaf2/U1 port 2) to node1/P2 (node1/U1 port 2) is missing", "runs at 4x SDR, but the plan says 4x DDR")
+		"missing-cable: node1/P2 (node1/U1 port 2) to rack7/L2/W (rack7/leaf2/U1 port 2) is missing", "runs at 4x SDR, but the plan says 4x DDR")
 }
 
 func TestDiff(t *testing.T) {

@@ -132,10 +132,10 @@ func texts(n int, format func(int) string) []string {
 
 func (d dumper) fdbs(out *bufio.Writer) {
 	lids := texts(int(d.MaxLID())+1, func(lid int) string { return fmt.Sprintf("0x%04X : ", lid) })
-	ports := texts(mad.NoRoute+1, func(port int) string { return fmt.Sprintf("%03d  : HOPS UNKNOWN\n", port) })
+	ports := texts(mad.NoRoute+1, func(port int) string { return fmt.Sprintf("%03d\n", port) })
 	ports[mad.NoRoute] = "UNREACHABLE\n"
 	for _, sw := range d.switches {
-		fmt.Fprintf(out, "dump_ucast_routes: Switch %v\nLID    : Port : Hops : Optimal\n", sw.GUID)
+		fmt.Fprintf(out, "dump_ucast_routes: Switch %v\nLID    : Port\n", sw.GUID)
 		for lid := 1; lid < len(lids); lid++ {
 			out.WriteString(lids[lid])
 			out.WriteString(ports[sw.LFT.Out(mad.LID(lid))])

@@ -146,8 +146,8 @@ func (l *library) load(path string) error {
 
 // Limits on the expansion of boards, which may hold each other.
 const (
-	maxNesting = 16
-	maxSteps   = 2 * MaxPorts
+	maxPath  = 256 // the length of a name such as leaf1/U1
+	maxSteps = 2 * MaxPorts
 )
 
 // pin is a chip's port, as seen at a board's connector.
@@ -166,16 +166,16 @@ type assembly struct {
 }
 
 // build adds the nodes and inner links of a board, and returns its connectors.
-func (a *assembly) build(b *board, prefix string, depth int) (map[string]pin, error) {
+func (a *assembly) build(b *board, prefix string) (map[string]pin, error) {
 	inner := make(map[string]func(port string) (pin, bool), len(b.instances))
 	for _, in := range b.instances {
-		if a.steps += 1 + len(in.wires); a.steps > maxSteps || depth > maxNesting {
-			return nil, in.Errorf("boards are nested more than %d deep, or have more than %d parts and wires in all", maxNesting, maxSteps)
+		if a.steps += 1 + len(in.wires); a.steps > maxSteps || len(prefix)+len(in.name) > maxPath {
+			return nil, in.Errorf("boards nest until a name is longer than %d bytes, or have more than %d parts and wires in all", maxPath, maxSteps)
 		}
 		if inner[strings.ToLower(in.name)] != nil {
 			return nil, in.Errorf("the board already has a part called %q", in.name)
 		}
-		ports, err := a.place(b, in, prefix+in.name, depth)
+		ports, err := a.place(b, in, prefix+in.name)
 		if err != nil {
 			return nil, err
 		}
@@ -219,7 +219,7 @@ func inherit(inner, outer events.Signal) events.Signal {
 }
 
 // place adds an instance, and returns the way to its ports.
-func (a *assembly) place(parent *board, in *instance, path string, depth int) (func(string) (pin, bool), error) {
+func (a *assembly) place(parent *board, in *instance, path string) (func(string) (pin, bool), error) {
 	if in.kind != 0 {
 		p, err := a.Add(in.kind, a.system+"/"+path, in.ports)
 		if err != nil {
@@ -244,7 +244,7 @@ func (a *assembly) place(parent *board, in *instance, path string, depth int) (f
 			return nil, in.Errorf("the file defines no SYSTEM %q, which %q of %q needs", master, path, a.system)
 		}
 		var err error
-		if connectors, err = a.build(b, path+"/", depth+1); err != nil {
+		if connectors, err = a.build(b, path+"/"); err != nil {
 			return nil, err
 		}
 	}

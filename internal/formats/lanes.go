@@ -126,7 +126,27 @@ func (r *slToVLReader) end() { r.slToVLEnd = r.Origin }
 type dumpedLanes struct {
 	sls   []fabric.Table
 	ports map[fabric.End]fabric.Table // the SLs in which a port differs from its node
-	lanes [][][numSLs]uint8           // by input port times the switch's ports, plus output port
+	lanes []*switchLanes
+}
+
+// switchLanes has rows for the linked ports only, so that it is no larger than its dump.
+type switchLanes struct {
+	place [mad.MaxPorts + 1]int // of each port among those
+	width int
+	rows  [][numSLs]uint8
+}
+
+func newSwitchLanes(sw *fabric.Node) *switchLanes {
+	l := &switchLanes{width: 1}
+	for num := range sw.Links() {
+		l.place[num], l.width = l.width, l.width+1
+	}
+	l.rows = make([][numSLs]uint8, l.width*l.width)
+	return l
+}
+
+func (l *switchLanes) row(in, out uint8) *[numSLs]uint8 {
+	return &l.rows[l.place[in]*l.width+l.place[out]]
 }
 
 func (d *dumpedLanes) SL(src fabric.End, dst mad.LID) uint8 {
@@ -147,12 +167,12 @@ func (d *dumpedLanes) VL(sw *fabric.Node, in, out, sl uint8) uint8 {
 	if d.lanes[sw.ID] == nil {
 		return sl
 	}
-	return d.lanes[sw.ID][int(in)*len(sw.Ports)+int(out)][sl]
+	return d.lanes[sw.ID].row(in, out)[sl]
 }
 
 // Lanes returns the lanes of m's traffic, or nil if the dumps leave all of it on lane 0.
 func (t *Tables) Lanes(m *Model) (Lanes, error) {
-	d := &dumpedLanes{sls: make([]fabric.Table, m.IDs()), ports: map[fabric.End]fabric.Table{}, lanes: make([][][numSLs]uint8, m.IDs())}
+	d := &dumpedLanes{sls: make([]fabric.Table, m.IDs()), ports: map[fabric.End]fabric.Table{}, lanes: make([]*switchLanes, m.IDs())}
 	if err := t.layPathSLs(m, d); err != nil {
 		return nil, err
 	}
@@ -165,13 +185,13 @@ func (t *Tables) Lanes(m *Model) (Lanes, error) {
 		if table == nil {
 			return nil, t.slToVLEnd.Errorf("the SL-to-VL tables end here, and %v (%v) has none: is the file cut off?", sw.Ref(), sw.GUID)
 		}
-		d.lanes[sw.ID] = make([][numSLs]uint8, len(sw.Ports)*len(sw.Ports))
+		d.lanes[sw.ID] = newSwitchLanes(sw)
 		for in, out := range turns(sw) {
 			row, ok := table.rows[[2]uint8{in, out}]
 			if !ok && in != 0 {
 				return nil, table.Errorf("%v has no lanes from port %d to port %d: is the file cut off?", sw.Ref(), in, out)
 			}
-			d.lanes[sw.ID][int(in)*len(sw.Ports)+int(out)], spread = row, spread || row[0] != 0
+			*d.lanes[sw.ID].row(in, out), spread = row, spread || row[0] != 0
 		}
 	}
 	if !spread {

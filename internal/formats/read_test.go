@@ -207,7 +207,7 @@ func TestContradictionsNameTheirLine(t *testing.T) {
 		{"box.cables", " node2 P2\n", "", "line 3: \"Box rack7 L3/P1 Card\" is cut off"},
 		{"Box.ibnl", "leaf3 UP", "leaf4 UP", `line 21: the board has no part called "leaf4"`},
 		{"Box.ibnl", "   3 -> P1", "   5 -> P1", "line 5: rack7/leaf1/U1 has no port 5"},
-		{"Box.ibnl", "NODE SW 4 MT100 U1", "SUBSYSTEM LEAF again", "line 3: boards are nested more than 16 deep"},
+		{"Box.ibnl", "NODE SW 4 MT100 U1", "SUBSYSTEM LEAF again", "line 3: boards nest until a name is longer"},
 	} {
 		clean := sample(t, c.name)
 		if _, err := tell(t, c.name, strings.Replace(clean, c.old, c.new, 1)); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -132,7 +132,7 @@ func (a *assembly) addSystem(m *mention, l *library, built map[string]chassis) e
 			return fmt.Errorf("%q in the CFG is not like leaf1=R", setting)
 		}
 	}
-	connectors, err := a.build(b, "", 0)
+	connectors, err := a.build(b, "")
 	if err = cmp.Or(b.err, err); err != nil {
 		return err
 	}
