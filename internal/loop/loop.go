@@ -11,9 +11,20 @@ package loop
 import (
 	"container/heap"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"time"
 )
+
+// When computation fills every thread, Go's scheduler keeps a waking goroutine
+// waiting for 20 ms. The kernel's does not, so a real loop adds threads that
+// computation leaves free.
+const spareThreads = 3
+
+var cores = runtime.GOMAXPROCS(0)
+
+// Cores is how many goroutines one computation may keep busy.
+func Cores() int { return min(cores, runtime.GOMAXPROCS(0)) }
 
 // Loop is a run queue with timers. Do, Close, RunFor and RunUntil enter the
 // loop from outside. The other methods are for code that is already on it.
@@ -34,6 +45,7 @@ type Loop struct {
 
 // New returns a loop that follows the machine's clock.
 func New(seed uint64) *Loop {
+	runtime.GOMAXPROCS(cores + spareThreads)
 	l := &Loop{rand: rand.New(rand.NewPCG(seed, 0))}
 	l.alarm = time.AfterFunc(time.Hour, func() { l.Do(l.ring) })
 	l.alarm.Stop()

@@ -1,9 +1,10 @@
 package routing
 
 import (
-	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"github.com/weft-fabric/weft/internal/loop"
 )
 
 // inParallel runs jobs 0 to n-1 on every core. No job may depend on another.
@@ -12,7 +13,7 @@ func inParallel(n int, job func(int)) {
 		next    atomic.Int64
 		workers sync.WaitGroup
 	)
-	for range min(n, runtime.GOMAXPROCS(0)) {
+	for range min(n, loop.Cores()) {
 		workers.Go(func() {
 			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
 				job(i)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -72,6 +73,8 @@ func (l *live) change(kind events.Kind, cause func() error) {
 func BenchmarkPathsDuringReroute(b *testing.B) {
 	const interval = 200 * time.Microsecond
 	l := newLive(b, "ft3:36:36", false)
+	// Devices that took no time would have all the tables written in one turn of the loop.
+	l.loop.Do(func() { l.sim.SetOptions(sim.Options{Latency: 10 * time.Microsecond}) })
 	var waits []time.Duration
 	asked := 0
 	for i := 0; b.Loop(); i++ {
@@ -92,7 +95,7 @@ func BenchmarkPathsDuringReroute(b *testing.B) {
 			time.Sleep(time.Until(began.Add(time.Duration(tid) * interval)))
 			r := &mad.PathRecord{SGID: asker.gid(), DGID: l.hosts[rand.IntN(len(l.hosts))].gid()}
 			l.loop.Do(func() {
-				if more = !over; more {
+				if more = !over || !l.manager.Idle(); more {
 					asked++
 					asker.send(mad.Get, r, mad.PathSGID|mad.PathDGID, tid)
 				}
