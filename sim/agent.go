@@ -26,6 +26,7 @@ func (f *Fabric) enqueue(p *packet) {
 		}
 		n.queued++
 	}
+	p.resets = n.resets
 	var wait time.Duration
 	if f.options.Latency > 0 {
 		now := f.loop.Now()
@@ -41,7 +42,7 @@ func (f *Fabric) serve(p *packet) {
 		n.queued--
 	}
 	switch {
-	case n.dead || n.silent || p.BaseVersion != mad.BaseVersion || len(p.mad) != mad.Size:
+	case n.dead || p.resets != n.resets || n.silent || p.BaseVersion != mad.BaseVersion || len(p.mad) != mad.Size:
 		f.drop(p, &f.counters.Unheard)
 	case !f.unlock(p):
 		f.drop(p, f.refuse(p, p.in.end(), mad.TrapBadMKey, &p.in.end().info.MKeyViolations))
@@ -152,7 +153,7 @@ func (r request) target(num uint32) *port {
 
 func (f *Fabric) identify(r request) mad.Status {
 	if r.set {
-		f.reject(r, "it is read-only")
+		f.violate(r.in.end(), "refused a Set of %v, which is read-only", r.Attribute)
 		return mad.StatusBadAttribute
 	}
 	clear(r.data)

@@ -34,8 +34,8 @@ func TestBringUp(t *testing.T) {
 func TestLastRouted(t *testing.T) {
 	w := newWorld(t, sim.Options{})
 	written := w.loop.Now()
-	w.set(toLeft, mad.AttrLFT, 0, raw{255, 1})
-	w.set(toLeft, mad.AttrLFT, 0, raw{255, 1})
+	w.ok(w.set(toLeft, mad.AttrLFT, 0, raw{255, 1}))
+	w.ok(w.set(toLeft, mad.AttrLFT, 0, raw{255, 1}))
 	equal(t, "the write that changed something", w.Counters().LastRouted, written)
 }
 
@@ -89,19 +89,19 @@ func TestHarmThatDevicesAccept(t *testing.T) {
 		"bit 31": func(w *world) { w.get(toLeft, mad.AttrPortInfo, 1|mad.ExtendedSpeedsModifier) },
 		"without a LID": func(w *world) {
 			check(w.SetLID(bee, 1, 0, 0))
-			w.setState(toBee, 1, mad.PortArmed)
+			w.ok(w.setState(toBee, 1, mad.PortArmed))
 		},
 		"NeighborMTU": func(w *world) {
-			w.setPort(toBee, 1, func(p *mad.PortInfo) { p.NeighborMTU = mad.MTU4096 })
+			w.ok(w.setPort(toBee, 1, func(p *mad.PortInfo) { p.NeighborMTU = mad.MTU4096 }))
 			w.activate()
 		},
 		"OperationalVLs": func(w *world) {
 			check(w.SetSignal(bee, 1, events.Signal{VLs: mad.VLs2}))
 			w.activate()
 		},
-		"default P_Key":  func(w *world) { w.set(toBee, mad.AttrPKeyTable, 0, &mad.PKeyBlock{0x8001}) },
-		"more P_Keys":    func(w *world) { w.set(toLeft, mad.AttrPKeyTable, 0, &mad.PKeyBlock{0xffff, 8: 0x8001}) },
-		"which it lacks": func(w *world) { w.set(toLeft, mad.AttrLFT, 1, raw{21}) },
+		"default P_Key":  func(w *world) { w.ok(w.set(toBee, mad.AttrPKeyTable, 0, &mad.PKeyBlock{0x8001})) },
+		"more P_Keys":    func(w *world) { w.ok(w.set(toLeft, mad.AttrPKeyTable, 0, &mad.PKeyBlock{0xffff, 8: 0x8001})) },
+		"which it lacks": func(w *world) { w.ok(w.set(toLeft, mad.AttrLFT, 1, raw{21})) },
 	} {
 		w := newWorld(t, sim.Options{}).address()
 		act(w)
@@ -109,24 +109,35 @@ func TestHarmThatDevicesAccept(t *testing.T) {
 	}
 }
 
+func TestOneViolationDoesNotHideAnother(t *testing.T) {
+	w := newWorld(t, sim.Options{})
+	for range 200 {
+		w.get(toLeft, mad.AttrPortInfo, 1|mad.ExtendedSpeedsModifier)
+	}
+	w.ok(w.set(toLeft, mad.AttrLFT, 1, raw{21}))
+	w.violated("which it lacks")
+	equal(t, "listed", len(w.Violations()), 11)
+	equal(t, "counted", w.Counters().Violations, 201)
+}
+
 func TestDisableAndLimitSpeed(t *testing.T) {
 	w := running(t)
-	w.setPort(toLeft, 4, func(p *mad.PortInfo) { p.PhysicalState = mad.PhysicalDisabled })
+	w.ok(w.setPort(toLeft, 4, func(p *mad.PortInfo) { p.PhysicalState = mad.PhysicalDisabled }))
 	check(w.Unlink(left, 4))
 	check(w.Relink(left, 4))
 	equal(t, "disabled end", must(w.PortInfo(left, 4)).PhysicalState, mad.PhysicalDisabled)
 	equal(t, "far end", w.state(right, 4), mad.PortDown)
-	w.setPort(toLeft, 4, func(p *mad.PortInfo) { p.PhysicalState, p.LinkSpeedExtEnabled = mad.PhysicalPolling, 0b11 })
+	w.ok(w.setPort(toLeft, 4, func(p *mad.PortInfo) { p.PhysicalState, p.LinkSpeedExtEnabled = mad.PhysicalPolling, 0b11 }))
 	equal(t, "far end", w.state(right, 4), mad.PortInit)
 	equal(t, "speed", w.Snapshot().ByGUID(right).Ports[4].Speed, mad.EDR)
 }
 
 func TestSwitchInfoAndTableLimits(t *testing.T) {
 	w := newWorld(t, sim.Options{})
-	w.setSwitch(toLeft, func(s *mad.SwitchInfo) { s.LinearFDBTop = 63 })
+	w.ok(w.setSwitch(toLeft, func(s *mad.SwitchInfo) { s.LinearFDBTop = 63 }))
 	equal(t, "PortStateChange after writing 0", must(w.SwitchInfo(left)).PortStateChange, true)
 	equal(t, "unwritten entries without a port", bytes.Count(w.Snapshot().ByGUID(left).LFT[1:], []byte{mad.NoRoute}), 0)
-	w.set(toLeft, mad.AttrSwitchInfo, 0, raw(w.get(toLeft, mad.AttrSwitchInfo, 0)))
+	w.ok(w.set(toLeft, mad.AttrSwitchInfo, 0, raw(w.get(toLeft, mad.AttrSwitchInfo, 0))))
 	equal(t, "PortStateChange after an echo", must(w.SwitchInfo(left)).PortStateChange, false)
 
 	equal(t, "top", w.setSwitch(toLeft, func(s *mad.SwitchInfo) { s.LinearFDBTop = 1024 }), mad.StatusBadValue)
@@ -165,10 +176,10 @@ func TestTablesReadBackUntilPowerIsLost(t *testing.T) {
 
 func TestLEDAndReregistration(t *testing.T) {
 	w := running(t)
-	w.set(toLeft, mad.AttrLEDInfo, 0, &mad.LEDInfo{On: true})
+	w.ok(w.set(toLeft, mad.AttrLEDInfo, 0, &mad.LEDInfo{On: true}))
 	equal(t, "LED", must(w.LED(left)), true)
-	w.setPort(toBee, 1, func(p *mad.PortInfo) { p.ClientReregister = true })
-	w.setPort(toBee, 1, func(*mad.PortInfo) {})
+	w.ok(w.setPort(toBee, 1, func(p *mad.PortInfo) { p.ClientReregister = true }))
+	w.ok(w.setPort(toBee, 1, func(*mad.PortInfo) {}))
 	equal(t, "reregistrations", must(w.Reregistrations(bee, 1)), 1)
 }
 

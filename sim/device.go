@@ -44,6 +44,7 @@ type node struct {
 
 	queued    int // SMPs waiting for the agent, or being served
 	busyUntil time.Time
+	resets    int // what was queued before one is lost
 
 	switchInfo mad.SwitchInfo
 	lft        []byte             // grows as it is used
@@ -150,6 +151,7 @@ func (n *node) capabilities() (mask mad.Capabilities, mask2 uint16) {
 // reset forgets all that a manager wrote. The node's links must be down.
 func (n *node) reset() {
 	n.lft, n.blocks = nil, nil
+	n.resets++
 	if n.isSwitch() {
 		n.switchInfo = mad.SwitchInfo{
 			LinearFDBCap: n.LinearFDBCap, MulticastFDBCap: n.MulticastFDBCap, MulticastFDBTop: mad.MinMulticastLID - 1,

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -88,6 +89,15 @@ func TestKillAndRevive(t *testing.T) {
 	equal(t, "its LID", held.ByGUID(right).Ports[0].LID, 0)
 	equal(t, "its table", len(held.ByGUID(right).LFT), 0)
 	equal(t, "a host's LID", held.ByGUID(bee).Ports[1].LID, beeLID)
+}
+
+func TestAPowerCutEmptiesTheQueue(t *testing.T) {
+	w := newWorld(t, sim.Options{Latency: time.Millisecond})
+	w.manager.send(directed(toRight, mad.Set, mad.AttrLEDInfo, 0, &mad.LEDInfo{On: true}))
+	check(w.Kill(right))
+	check(w.Revive(right))
+	equal(t, "responses", len(w.manager.take()), 0)
+	equal(t, "LED", must(w.LED(right)), false)
 }
 
 func TestRecabling(t *testing.T) {

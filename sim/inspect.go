@@ -50,13 +50,16 @@ type Violation struct {
 
 func (v Violation) String() string { return fmt.Sprintf("%v %s", v.Port, v.What) }
 
-const maxViolations = 100
+// violationsOfAKind bounds the list, without letting one habit hide another.
+const violationsOfAKind = 10
 
-// Violations lists the first hundred violations.
+// Violations lists the first ten violations of each kind.
 func (f *Fabric) Violations() []Violation { return slices.Clone(f.violations) }
 
 func (f *Fabric) violate(p *port, format string, args ...any) {
-	if f.counters.Violations++; len(f.violations) < maxViolations {
+	f.counters.Violations++
+	if f.kinds[format] < violationsOfAKind {
+		f.kinds[format]++
 		f.violations = append(f.violations, Violation{f.loop.Now(), p.ref(), fmt.Sprintf(format, args...)})
 	}
 }

@@ -30,6 +30,7 @@ type envelope struct {
 
 	in        *port // where it last entered a node
 	pkeyIndex uint16
+	resets    int // of that node, when its agent queued the packet
 
 	fromManager bool
 	timeout     time.Duration

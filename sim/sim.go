@@ -51,6 +51,8 @@ func (o Options) Check(model *fabric.Fabric) error {
 	switch isChance := func(p float64) bool { return p >= 0 && p <= 1 }; {
 	case min(o.Latency, o.Jitter) < 0 || max(o.Latency, o.Jitter) > longest:
 		return fmt.Errorf("latency (%v) and jitter (%v) must be from 0 to %v", o.Latency, o.Jitter, longest)
+	case o.TrapInterval != 0 && o.TrapInterval < time.Millisecond:
+		return fmt.Errorf("traps cannot repeat every %v: give a millisecond or more", o.TrapInterval)
 	case o.QueueDepth < 0:
 		return fmt.Errorf("the queue depth cannot be %d: give 1 or more, or 0 for no limit", o.QueueDepth)
 	case !isChance(o.Loss) || !isChance(o.Late):
@@ -79,6 +81,7 @@ type Fabric struct {
 
 	counters   Counters
 	violations []Violation
+	kinds      map[string]int // violations listed, by their wording
 	onSet      func(Write)
 }
 
@@ -86,7 +89,7 @@ type Fabric struct {
 // Init and tables are unwritten. Ports keep the LIDs and P_Keys that the
 // model gives them. The model must not change afterwards.
 func New(l *loop.Loop, model *fabric.Fabric, o Options) *Fabric {
-	f := &Fabric{loop: l, options: o, model: model, byLabel: make(map[mad.GUID]*node, model.IDs())}
+	f := &Fabric{loop: l, options: o, model: model, kinds: map[string]int{}, byLabel: make(map[mad.GUID]*node, model.IDs())}
 	for _, m := range model.Sorted() {
 		n := newNode(m)
 		f.nodes, f.byLabel[m.GUID] = append(f.nodes, n), n

@@ -181,11 +181,11 @@ func (f *Fabric) guidInfo(r request) mad.Status {
 	if uint64(r.Modifier)*mad.GUIDBlockSize >= uint64(p.info.GUIDCap) {
 		return f.reject(r, "block %d is beyond its %d GUIDs", r.Modifier, p.info.GUIDCap)
 	}
-	r.exchange(blockID{mad.AttrGUIDInfo, uint16(r.Modifier), p.num})
+	status := r.exchange(blockID{mad.AttrGUIDInfo, uint16(r.Modifier), p.num})
 	for i := range uint8(mad.GUIDBlockSize) {
 		binary.BigEndian.PutUint64(r.data[8*i:], uint64(p.alias(uint8(r.Modifier)*mad.GUIDBlockSize+i)))
 	}
-	return mad.StatusOK
+	return status
 }
 
 // alias is an entry of the port's GUID table. The first cannot be written.

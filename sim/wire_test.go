@@ -82,13 +82,13 @@ func TestKeysAndLanes(t *testing.T) {
 	equal(t, "Q_Key", query(antLID, func(p *transport.Packet) { p.QKey = 0 }), false)
 	equal(t, "GID", query(antLID, func(p *transport.Packet) { p.GRH = transport.GRH{Present: true, GID: mad.NewGID(0, 9)} }), false)
 
-	w.set(toRight, mad.AttrSLToVLTable, mad.SLToVLModifier(1, 3), &mad.SLToVLTable{1: 7, 2: 15})
+	w.ok(w.set(toRight, mad.AttrSLToVLTable, mad.SLToVLModifier(1, 3), &mad.SLToVLTable{1: 7, 2: 15}))
 	equal(t, "VL7", query(antLID, func(p *transport.Packet) { p.SL = 1 }), true)
 	equal(t, "VL15", query(antLID, func(p *transport.Packet) { p.SL = 2 }), false)
 
-	w.set(toRight, mad.AttrPKeyTable, mad.PKeyModifier(1, 0), &mad.PKeyBlock{0x8001})
+	w.ok(w.set(toRight, mad.AttrPKeyTable, mad.PKeyModifier(1, 0), &mad.PKeyBlock{0x8001}))
 	equal(t, "not enforced", query(antLID, plain), true)
-	w.setPort(toRight, 1, func(p *mad.PortInfo) { p.PartitionEnforcementInbound = true })
+	w.ok(w.setPort(toRight, 1, func(p *mad.PortInfo) { p.PartitionEnforcementInbound = true }))
 	equal(t, "enforced", query(antLID, plain), false)
 }
 
@@ -186,7 +186,7 @@ func TestMulticast(t *testing.T) {
 	program(toRight, 1<<1|1<<2|1<<3)
 	equal(t, "above MulticastFDBTop", copies(), "map[]")
 	for _, path := range []mad.Path{toLeft, toRight} {
-		w.setSwitch(path, func(s *mad.SwitchInfo) { s.MulticastFDBTop = mlid })
+		w.ok(w.setSwitch(path, func(s *mad.SwitchInfo) { s.MulticastFDBTop = mlid }))
 	}
 	equal(t, "a tree", copies(), fmt.Sprint(map[mad.GUID]int{ant + 1: 1, cat + 1: 1}))
 	program(toLeft, 1<<1)

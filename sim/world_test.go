@@ -160,8 +160,13 @@ func directed(path mad.Path, method mad.Method, attribute mad.Attribute, modifie
 func (w *world) get(path mad.Path, attribute mad.Attribute, modifier uint32) []byte {
 	w.Helper()
 	status, data := w.manager.ask(directed(path, mad.Get, attribute, modifier, nil))
-	equal(w, "status", status, mad.StatusOK)
+	w.ok(status)
 	return data
+}
+
+func (w *world) ok(status mad.Status) {
+	w.Helper()
+	equal(w, "status", status, mad.StatusOK)
 }
 
 func (w *world) set(path mad.Path, attribute mad.Attribute, modifier uint32, data encoder) mad.Status {
@@ -192,11 +197,11 @@ func (w *world) setSwitch(path mad.Path, change func(*mad.SwitchInfo)) mad.Statu
 // address gives out LIDs and routes.
 func (w *world) address() *world {
 	for i, path := range []mad.Path{toAnt, toBee, toCat, toLeft, toRight} {
-		w.setPort(path, 0, func(p *mad.PortInfo) { p.LID, p.MasterSMLID = mad.LID(i+1), antLID })
+		w.ok(w.setPort(path, 0, func(p *mad.PortInfo) { p.LID, p.MasterSMLID = mad.LID(i+1), antLID }))
 	}
 	for path, table := range map[mad.Path]raw{toLeft: {255, 1, 3, 3, 0, 3}, toRight: {255, 3, 1, 2, 3, 0}} {
-		w.set(path, mad.AttrLFT, 0, table)
-		w.setSwitch(path, func(s *mad.SwitchInfo) { s.LinearFDBTop, s.PortStateChange = rightLID, true })
+		w.ok(w.set(path, mad.AttrLFT, 0, table))
+		w.ok(w.setSwitch(path, func(s *mad.SwitchInfo) { s.LinearFDBTop, s.PortStateChange = rightLID, true }))
 	}
 	return w
 }
@@ -207,7 +212,7 @@ func (w *world) activate() *world {
 	for _, state := range []mad.PortState{mad.PortArmed, mad.PortActive} {
 		for path, nums := range ports {
 			for _, num := range nums {
-				equal(w, "status", w.setState(path, num, state), mad.StatusOK)
+				w.ok(w.setState(path, num, state))
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"syscall"
 	"time"
 
@@ -42,15 +43,16 @@ func (c simGenerateCommand) Run(e *env) error {
 }
 
 type simServeCommand struct {
-	Fabric     string        `arg:"" help:"An ibnetdiscover file, or a shape such as ft3:36:36."`
-	IBSim      string        `name:"ibsim" required:"" placeholder:"NAME" help:"The name by which clients find the simulator."`
-	Latency    time.Duration `placeholder:"TIME" help:"How long a device takes over one MAD, such as 1ms."`
-	Jitter     time.Duration `placeholder:"TIME" help:"Delay each MAD by up to this, so that replies shuffle."`
-	QueueDepth int           `placeholder:"N" help:"How many SMPs a device holds before it drops them; by default, any number."`
-	Loss       float64       `placeholder:"CHANCE" help:"The share of MADs that vanish, from 0 to 1."`
-	Late       float64       `placeholder:"CHANCE" help:"The share of responses that come after their timeout, from 0 to 1."`
-	Seed       uint64        `default:"1" help:"The seed of all chance."`
-	Target     []string      `sep:"none" placeholder:"NODE" help:"Make this adapter an SRP storage target. May be repeated."`
+	Fabric       string        `arg:"" help:"An ibnetdiscover file, or a shape such as ft3:36:36."`
+	IBSim        string        `name:"ibsim" required:"" placeholder:"NAME" help:"The name by which clients find the simulator."`
+	Latency      time.Duration `placeholder:"TIME" help:"How long a device takes over one MAD, such as 1ms."`
+	Jitter       time.Duration `placeholder:"TIME" help:"Delay each MAD by up to this, so that replies shuffle."`
+	QueueDepth   int           `placeholder:"N" help:"How many SMPs a device holds before it drops them; by default, any number."`
+	Loss         float64       `placeholder:"CHANCE" help:"The share of MADs that vanish, from 0 to 1."`
+	Late         float64       `placeholder:"CHANCE" help:"The share of responses that come after their timeout, from 0 to 1."`
+	TrapInterval time.Duration `default:"1s" placeholder:"TIME" help:"How often a trap is repeated until it is repressed."`
+	Seed         uint64        `default:"1" help:"The seed of all chance."`
+	Target       []string      `sep:"none" placeholder:"NODE" help:"Make this adapter an SRP storage target. May be repeated."`
 }
 
 type serving struct {
@@ -63,7 +65,9 @@ func (s serving) String() string {
 }
 
 func (c simServeCommand) Run(e *env) error {
-	options := sim.Options{Latency: c.Latency, Jitter: c.Jitter, QueueDepth: c.QueueDepth, Loss: c.Loss, Late: c.Late}
+	options := sim.Options{
+		Latency: c.Latency, Jitter: c.Jitter, QueueDepth: c.QueueDepth, Loss: c.Loss, Late: c.Late, TrapInterval: c.TrapInterval,
+	}
 	model, err := shapes.Load(c.Fabric)
 	if err != nil {
 		return err
@@ -83,6 +87,7 @@ func (c simServeCommand) Run(e *env) error {
 	if err := e.print(serving{c.IBSim, model.Census()}); err != nil {
 		return err
 	}
+	signal.Ignore(syscall.SIGTTIN) // which would stop a background job that reads the terminal
 	runConsole(e, server, os.Stdin)
 	return nil
 }
@@ -101,11 +106,15 @@ func runConsole(e *env, server *serve.Server, input io.Reader) {
 	defer cancel()
 	lines := make(chan string)
 	go func() {
-		for scanner := bufio.NewScanner(input); scanner.Scan(); {
+		scanner := bufio.NewScanner(input)
+		for scanner.Scan() {
 			select {
 			case lines <- scanner.Text():
 			case <-ctx.Done():
 			}
+		}
+		if err := scanner.Err(); err != nil {
+			fmt.Fprintln(e.stderr, "weft: the console is closed, and the simulator runs on:", err)
 		}
 	}()
 	for {

@@ -43,6 +43,14 @@ func TestDiagnostics(t *testing.T) {
 			t.Errorf("%s printed %q %d times, want %d:\n%.500s", c.command, c.text, strings.Count(out, c.text), c.times, out)
 		}
 	}
+	s.Do(func(f *sim.Fabric) {
+		// OpenSM 3.3.23 does leave that bit out. Anything else would be the simulator crying wolf.
+		for _, v := range f.Violations() {
+			if !strings.Contains(v.What, "bit 31") {
+				t.Error(v)
+			}
+		}
+	})
 	if out, err := s.Program("", "opensm", "-f", "stdout").CombinedOutput(); !strings.Contains(string(out), "another instance") {
 		t.Errorf("a second OpenSM on the port: %v\n%s", err, out)
 	}

@@ -73,15 +73,14 @@ func (s *Server) Command(text string) (out string, err error) {
 }
 
 func (c command) usage() string {
-	text := c.name
+	words := []string{c.name}
 	for _, a := range c.arguments {
 		if a.optional {
-			text += " [" + a.name + "]"
-		} else {
-			text += " " + a.name
+			a.name = "[" + a.name + "]"
 		}
+		words = append(words, a.name)
 	}
-	return text
+	return strings.Join(words, " ")
 }
 
 func (c command) parse(f *sim.Fabric, words [][]string) (l line, err error) {
@@ -239,9 +238,9 @@ func (s *Server) trap(l line) (string, error) {
 }
 
 func help(*Server, line) (string, error) {
-	text := `NODE is a name or a GUID, and perhaps a port: "leaf0", "S-0002c90300001234"[3]`
+	lines := []string{`NODE is a name or a GUID, and perhaps a port: "leaf0", "S-0002c90300001234"[3]`}
 	for _, c := range commands() {
-		text += fmt.Sprintf("\n  %-44s %s", c.usage(), c.help)
+		lines = append(lines, fmt.Sprintf("  %-44s %s", c.usage(), c.help))
 	}
-	return text, nil
+	return strings.Join(lines, "\n"), nil
 }

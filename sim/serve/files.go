@@ -17,7 +17,8 @@ import (
 
 const (
 	maxSockets = 900 // under the usual limit on descriptors
-	maxCall    = 256 << 20
+	maxWrite   = 256 << 20
+	maxCall    = 8 << 10 // any other
 	maxAgents  = 32
 )
 
@@ -81,8 +82,7 @@ func (f *file) read() {
 	rest := f.in
 	for len(rest) >= ibsim.CallHeaderSize {
 		number, length := native.Uint32(rest), native.Uint32(rest[4:])
-		// An open device takes writes, and nothing else does.
-		if length > maxCall || f.ending || (number == ibsim.CallWrite) != (f.port != nil) {
+		if !f.takes(number, length) {
 			f.free()
 			return
 		}
@@ -96,6 +96,14 @@ func (f *file) read() {
 	if len(rest) < len(f.in) {
 		f.in = append(f.in[:0], rest...)
 	}
+}
+
+// takes reports whether a call is in order: an open device takes writes, and a new connection anything else.
+func (f *file) takes(number, length uint32) bool {
+	if number == ibsim.CallWrite {
+		return !f.ending && f.port != nil && length <= maxWrite
+	}
+	return !f.ending && f.port == nil && length <= maxCall
 }
 
 func (f *file) write() {

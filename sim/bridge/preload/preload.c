@@ -196,3 +196,9 @@ int scandir(const char *path, struct dirent ***list, int (*keep)(const struct di
 	char buffer[PATH_MAX];
 	return REAL(scandir)(outline(path, buffer), list, keep, compare);
 }
+
+/* Programs built for large files use other names for the same functions. */
+#ifdef __LP64__
+extern typeof(open) large_open __asm__("open64") __attribute__((alias("open"), nonnull));
+extern typeof(scandir) large_scandir __asm__("scandir64") __attribute__((alias("scandir"), nonnull));
+#endif
