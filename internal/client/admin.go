@@ -29,7 +29,9 @@ func (c *Client) adminRequest(method mad.Method, q query, use func([]mad.Record)
 	}
 	return request{gsi(c.home.SMLID, c.home.SMSL), wire, func(answer []byte, err error) error {
 		var records []mad.Record
-		if err == nil {
+		if err == nil && method == mad.GetMulti {
+			records, err = mad.RecordTypeFor(mad.AttrPathRecord).Records(answer)
+		} else if err == nil {
 			records, err = t.Records(answer)
 		}
 		if err == nil && method != mad.Get && isCut(answer) {

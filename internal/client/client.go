@@ -170,7 +170,8 @@ func (c *Client) Receive(p transport.Packet) {
 	}
 	k := c.calls[uint32(h.TID)/tries]
 	switch {
-	case k == nil || h.Class != k.header.Class || h.Attribute != k.header.Attribute:
+	case k == nil || h.Class != k.header.Class:
+	case h.Attribute != k.header.Attribute && k.header.Method != mad.GetMulti: // which PathRecords answer
 	case p.Undelivered:
 		k.finish(nil, errSilent)
 	case h.Method != k.header.Method.Response() || h.Class != mad.ClassSubnAdm && len(p.MAD) < mad.Size:

@@ -137,6 +137,9 @@ func findField(all []mad.Field, name string) (int, error) {
 }
 
 func parseValue(v reflect.Value, text string) error {
+	if _, named := v.Interface().(fmt.Stringer); named && v.Kind() == reflect.Uint8 {
+		return parseWord(v, text)
+	}
 	switch field := v.Addr().Interface().(type) {
 	case *mad.Key, *mad.ServiceKey:
 		return fmt.Errorf("a %s is secret, so it is no filter", v.Type().Name())
@@ -168,24 +171,33 @@ func parseValue(v reflect.Value, text string) error {
 	return parseNumber(v, text)
 }
 
-// parseNumber takes decimal, hexadecimal after 0x, or the words in which the value prints.
-func parseNumber(v reflect.Value, text string) error {
-	if _, named := v.Interface().(fmt.Stringer); named && v.Kind() == reflect.Uint8 {
-		for n := range uint64(256) {
-			v.SetUint(n)
-			// A rate of 10 is 10 Gb/s, not code 10.
-			if words := plain(fmt.Sprint(v.Interface())); words == plain(text) || words == plain(text)+"gb/s" {
-				return nil
-			}
+// parseWord reads a value as it prints, or its code after 0x. Thus a rate of 10 is 10 Gb/s, and never code 10.
+func parseWord(v reflect.Value, text string) error {
+	var words []string
+	for code := range uint64(256) {
+		v.SetUint(code)
+		word := fmt.Sprint(v.Interface())
+		if plain(word) == plain(text) || plain(word) == plain(text)+"gb/s" {
+			return nil
+		}
+		if !strings.HasSuffix(" "+word, fmt.Sprint(" ", code)) && !strings.Contains(word, " and ") && !slices.Contains(words, word) {
+			words = append(words, word)
 		}
 	}
+	if strings.HasPrefix(plain(text), "0x") {
+		return parseNumber(v, text)
+	}
+	return fmt.Errorf("%q is not one of its values: use %s, or a code after 0x", text, strings.Join(words, ", "))
+}
+
+func parseNumber(v reflect.Value, text string) error {
 	digits, base := strings.ToLower(text), 10
 	if hex, ok := strings.CutPrefix(digits, "0x"); ok {
 		digits, base = hex, 16
 	}
 	n, err := strconv.ParseUint(digits, base, v.Type().Bits())
-	if _, isRate := v.Interface().(mad.Rate); err != nil || isRate && base == 10 {
-		return fmt.Errorf("%q is not one of its values: write it as weft query prints it, or as a number after 0x", text)
+	if err != nil {
+		return fmt.Errorf("%q is not one of its values: write a number that fits, in decimal or after 0x", text)
 	}
 	v.SetUint(n)
 	return nil
