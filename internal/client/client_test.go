@@ -22,7 +22,6 @@ import (
 	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/sim/simtest"
 	"github.com/weft-fabric/weft/transport"
-	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/ibsim"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -99,8 +98,8 @@ func (w *world) openSM(flags ...string) (stop func()) {
 	return p.Stop
 }
 
-func (w *world) client(node string) *Client {
-	l, port, _ := w.open(node)
+func (w *world) client() *Client {
+	l, port, _ := w.open("")
 	return New(l, port, Options{})
 }
 
@@ -128,10 +127,10 @@ func (t *tamperer) Receive(p transport.Packet) {
 	t.Receiver.Receive(p)
 }
 
-func (w *world) discover(config actors.Config) *Map {
+func (w *world) discover() *Map {
 	l, port, stop := w.open("")
 	defer stop()
-	return must(Discover(w.t.Context(), l, port, config))
+	return must(Discover(w.t.Context(), l, port, actors.Config{}))
 }
 
 // layout is all that weft discover prints of a map.
@@ -159,8 +158,8 @@ func TestSameAnswersFromWeftAndOpenSM(t *testing.T) {
 			}
 			w := newWorld(t, spec)
 			ask := func(manager string) (layout, *Targets) {
-				c := w.client("")
-				same(t, manager+"'s records against the devices", layoutOf(must(c.Map(t.Context(), true))), layoutOf(w.discover(actors.Config{})))
+				c := w.client()
+				same(t, manager+"'s records against the devices", layoutOf(must(c.Map(t.Context(), true))), layoutOf(w.discover()))
 				return layoutOf(must(c.Map(t.Context(), false))), must(c.Targets(t.Context()))
 			}
 			stop := w.openSM()
@@ -181,7 +180,7 @@ func TestSameAnswersFromWeftAndOpenSM(t *testing.T) {
 func TestMapWithoutWholeTables(t *testing.T) {
 	w := newWorld(t, "ft3:4:4")
 	w.weft("")
-	want := layoutOf(must(w.client("").Map(t.Context(), true)))
+	want := layoutOf(must(w.client().Map(t.Context(), true)))
 	for name, change := range map[string]func(*mad.SAHeader, []byte) []byte{
 		"cut as by ibsim": func(_ *mad.SAHeader, b []byte) []byte { return b[:min(len(b), mad.Size)] },
 		"ports refused": func(h *mad.SAHeader, b []byte) []byte {
@@ -211,8 +210,8 @@ func TestOnDebiansIBSim(t *testing.T) {
 	file := testenv.File(t, "fabric.ibnd", text.String())
 	w := &world{Served: &simtest.Served{Name: testenv.IBSim(t, file).Socket}, t: t}
 	w.weft("")
-	c := w.client("")
-	same(t, "the map", layoutOf(must(c.Map(t.Context(), true))), layoutOf(w.discover(actors.Config{})))
+	c := w.client()
+	same(t, "the map", layoutOf(must(c.Map(t.Context(), true))), layoutOf(w.discover()))
 	if records, err := c.Ask(t.Context(), must(ParseQuery("node", nil))); len(records) != 1 || !errors.Is(err, ErrCut) {
 		t.Errorf("a cut table gave %d records and %v", len(records), err)
 	}
@@ -224,20 +223,20 @@ func TestDiscoverOnlyReadsAndNamesFaults(t *testing.T) {
 		guid := func(name string) mad.GUID { return f.Snapshot().Node(must(f.Snapshot().Lookup(name)).Node).GUID }
 		must(0, errors.Join(f.SetLID(guid("node00002"), 1, 9, 0), f.SetLID(guid("node00003"), 1, 9, 0), f.Silence(guid("node00005"), true)))
 	})
-	m := w.discover(actors.Config{Dispatch: dispatch.Options{Allowance: 300 * time.Millisecond}})
+	m := w.discover()
 	if all := strings.Join(m.Faults, "\n"); len(m.Faults) != 2 || !strings.Contains(all, "has LID 9") || !strings.Contains(all, "leaf2 port 2") {
 		t.Errorf("the faults are %q", m.Faults)
 	}
 	same(t, "adapters", m.Census().Adapters, 7)
 	same(t, "Sets", w.Stats().Sets, 0)
-	_, err := w.client("").Map(t.Context(), false)
+	_, err := w.client().Map(t.Context(), false)
 	wantError(t, err, "no subnet manager has set up")
 }
 
 func TestResolve(t *testing.T) {
 	w := newWorld(t, "ft2:4")
 	w.weft("node00007")
-	c, m := w.client(""), w.discover(actors.Config{})
+	c, m := w.client(), w.discover()
 	for route, want := range map[string]string{"0": "node00000:1", "0,1": "leaf0:1", "0, 1, 3": "spine0:1", "0,1,4,4,1": "node00006:1"} {
 		end := must(m.Lookup(want))
 		var lid mad.LID
@@ -261,7 +260,7 @@ func TestResolve(t *testing.T) {
 func TestTargets(t *testing.T) {
 	w := newWorld(t, "ft2:6")
 	w.weft("")
-	found := must(w.client("").Targets(t.Context()))
+	found := must(w.client().Targets(t.Context()))
 	first := found.Ports[0]
 	if len(first.Controllers) != 2 || first.Controllers[1].Slot != 3 || len(first.Controllers[1].Services) != 5 || found.Scanned {
 		t.Fatalf("found %v", found)
@@ -310,7 +309,7 @@ func TestWatchFollowsTheManager(t *testing.T) {
 		})
 	}()
 	lid := func(name string) mad.LID {
-		m := w.discover(actors.Config{})
+		m := w.discover()
 		return m.Node(must(m.Lookup(name)).Node).Ports[1].LID
 	}
 	same(t, "at first", <-news, fmt.Sprint(w.targets, " from LID ", lid("node00000")))
@@ -332,7 +331,8 @@ func TestWatchFollowsTheManager(t *testing.T) {
 	w.weft("node00006")
 	ticks <- time.Time{}
 	text := <-news
-	for ; text == "failed"; text = <-news {
+	for text == "failed" {
+		text = <-news
 	}
 	same(t, "after the handover", text, fmt.Sprint(w.targets+1, " from LID ", lid("node00006")))
 	cancel()
@@ -363,7 +363,7 @@ func TestRetriesAndFailures(t *testing.T) {
 func TestQueries(t *testing.T) {
 	w := newWorld(t, "ft2:4")
 	w.weft("")
-	c := w.client("")
+	c := w.client()
 	for text, want := range map[string]struct {
 		records int
 		holds   string

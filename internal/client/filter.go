@@ -25,7 +25,7 @@ func RecordNames() (names []string) {
 
 // plain makes letter case, and the specification's underscores, count for nothing.
 func plain(name string) string {
-	return strings.ToLower(strings.NewReplacer("_", "", " ", "").Replace(name))
+	return strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), " ", ""))
 }
 
 // fields is mad.Fields, without the name of an embedded struct.
@@ -99,7 +99,7 @@ func (r *Request) add(filter string) error {
 	if r.query.Mask&f.Mask != 0 && !strings.HasSuffix(f.Name, ".Selector") {
 		return fmt.Errorf("%s is given twice: a query matches one value of each field", f.Name)
 	}
-	if lid, ok := f.Value.Addr().Interface().(*mad.LID); ok && strings.Contains(text, ",") {
+	if lid, ok := reflect.TypeAssert[*mad.LID](f.Value.Addr()); ok && strings.Contains(text, ",") {
 		r.routes = append(r.routes, routedLID{lid, text})
 		_, err = parseRoute(text)
 	} else if err = parseValue(f.Value, text); err == nil && !survives(r.query.Template) {
@@ -137,7 +137,7 @@ func findField(all []mad.Field, name string) (int, error) {
 }
 
 func parseValue(v reflect.Value, text string) error {
-	if _, named := v.Interface().(fmt.Stringer); named && v.Kind() == reflect.Uint8 {
+	if _, named := reflect.TypeAssert[fmt.Stringer](v); named && v.Kind() == reflect.Uint8 {
 		return parseWord(v, text)
 	}
 	switch field := v.Addr().Interface().(type) {

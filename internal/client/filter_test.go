@@ -46,7 +46,7 @@ func TestWhatIsPrintedCanBeAskedFor(t *testing.T) {
 			r := must(ParseQuery(name, nil)).query.Template
 			mad.DecodeRecord(bytes.Repeat([]byte{pattern}, mad.SADataSize), r)
 			for i, f := range fields(r) {
-				if _, secret := f.Value.Interface().(mad.Key); secret || !f.Value.CanUint() && f.Value.Kind() != reflect.Bool {
+				if _, secret := reflect.TypeAssert[mad.Key](f.Value); secret || !f.Value.CanUint() && f.Value.Kind() != reflect.Bool {
 					continue
 				}
 				asked, err := ParseQuery(name, []string{f.Name + "=" + text(f)})

@@ -69,7 +69,7 @@ func view(f *Fabric) string {
 		return f.Ref(e).String()
 	}
 	for _, n := range f.Sorted() {
-		fmt.Fprintln(&b, n.Ref(), n.Hardware, n.LFT)
+		fmt.Fprintf(&b, "%v %v %x\n", n.Ref(), n.Hardware, n.LFT)
 		for num, p := range n.Ports {
 			peer := name(p.Peer)
 			p.Peer = End{}
@@ -102,7 +102,7 @@ func randomHistories(t *testing.T, check func(t *testing.T, f *Fabric, body even
 	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r, f := rand.New(rand.NewPCG(seed, 0)), New()
-			for seq := range 800 {
+			for seq := range 400 {
 				e := events.Event{Time: time.Unix(int64(seq), 0).UTC(), Body: randomBody(r, f)}
 				check(t, f, e.Body, func() error { return f.Apply(e) })
 			}

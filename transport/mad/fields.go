@@ -14,15 +14,22 @@ type Field struct {
 
 // Fields lists the fields of r, with nested structs flattened, in the order of their declaration.
 func Fields(r Record) []Field {
-	t := RecordTypeOf(r)
-	probe := t.New()
 	fields := flatten(nil, "", reflect.ValueOf(r).Elem())
-	for i, f := range flatten(nil, "", reflect.ValueOf(probe).Elem()) {
-		fill(f.Value)
-		fields[i].Mask = t.occupied(probe)
-		f.Value.SetZero()
+	for i, mask := range RecordTypeOf(r).fieldMasks() {
+		fields[i].Mask = mask
 	}
 	return fields
+}
+
+// probeFields finds the components of each field, by filling one at a time.
+func (t *RecordType) probeFields() (masks []Mask) {
+	probe := t.New()
+	for _, f := range flatten(nil, "", reflect.ValueOf(probe).Elem()) {
+		fill(f.Value)
+		masks = append(masks, t.occupied(probe))
+		f.Value.SetZero()
+	}
+	return masks
 }
 
 func flatten(fields []Field, prefix string, v reflect.Value) []Field {

@@ -21,7 +21,7 @@ const (
 // Has reports whether c includes all of want.
 func (c Capabilities) Has(want Capabilities) bool { return c&want == want }
 
-// ExtendedSpeedsModifier, in PortInfo's modifier, tells a port that its manager knows extended speeds.
+// ExtendedSpeedsModifier is the bit of PortInfo's modifier that tells a port that its manager knows extended speeds.
 const ExtendedSpeedsModifier = 1 << 31
 
 // PortInfo describes and configures one port. The modifier is the port's number.

@@ -3,6 +3,7 @@ package mad
 import (
 	"reflect"
 	"slices"
+	"sync"
 )
 
 // The attributes of the subnet administration class. It shares AttrNotice with SMPs.
@@ -36,8 +37,9 @@ type RecordType struct {
 	Attribute Attribute
 	Size      int // on the wire, padded to a multiple of 8; without GIDs for a MultiPathRecord
 
-	goType reflect.Type
-	spans  []span
+	goType     reflect.Type
+	spans      []span
+	fieldMasks func() []Mask
 }
 
 var recordTypes = []*RecordType{
@@ -67,7 +69,7 @@ func describe(attribute Attribute, empty Record) *RecordType {
 	t := &RecordType{Name: goType.Elem().Name(), Attribute: attribute, goType: goType}
 	c := &cursor{spans: &t.spans}
 	empty.layout(c)
-	t.Size = padded(c.bit)
+	t.Size, t.fieldMasks = padded(c.bit), sync.OnceValue(t.probeFields)
 	return t
 }
 
