@@ -115,7 +115,7 @@ func (r *round) run() {
 }
 
 func (r *round) series(steps ...func(next func())) {
-	if r.Manager.activation == r.activation && !r.stopped {
+	if r.Manager.activation == r.activation && !r.stopped && !r.standingBy() {
 		r.devices = slices.DeleteFunc(r.devices, func(dev *device) bool { return dev.gone })
 		steps[0](func() { r.series(steps[1:]...) })
 	}
@@ -169,7 +169,10 @@ func inUse(e end) bool {
 	return slices.ContainsFunc(e.device.seen[1:], func(p seenPort) bool { return p.State == mad.PortActive })
 }
 
-func (m *Manager) smLID() mad.LID { return m.model.Port(m.locate(m.discovery.root)).LID }
+func (m *Manager) smLID() mad.LID {
+	lease, _ := m.model.Lease(m.discovery.root.socket().guid)
+	return lease.LID
+}
 
 // startCold routes a fabric that carries no traffic yet while its ports are being set up.
 func (r *round) startCold() {

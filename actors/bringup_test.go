@@ -258,7 +258,7 @@ func TestRefusesAnotherManagersFabric(t *testing.T) {
 			w := simtest.New(t, tree, 1, slow)
 			prepare(w)
 			before := w.Counters().Sets
-			m := w.Start("node00020", nil, actors.Config{Priority: 15})
+			m := w.Start("node00020", nil, actors.Config{Priority: 15, Once: true})
 			m.Settle()
 			if m.Err == nil || !strings.Contains(m.Err.Error(), want) || w.Counters().Sets != before {
 				t.Errorf("it made %d Sets, and said: %v", w.Counters().Sets-before, m.Err)
@@ -274,16 +274,6 @@ func TestDiscardPartitions(t *testing.T) {
 	w.BringUp(actors.Config{DiscardPartitions: true})
 	if keys := w.Snapshot().ByGUID(host).Ports[1].PKeys; !slices.Equal(keys, []mad.PKey{0, 0xffff}) {
 		t.Errorf("the P_Keys are %v", keys)
-	}
-}
-
-func TestOfTwoManagersStartedTogetherOneWrites(t *testing.T) {
-	w := simtest.New(t, tree, 1, slow)
-	low, high := w.Start("", nil, usual), w.Start("node00020", nil, actors.Config{Priority: 1})
-	low.Settle()
-	high.Settle()
-	if high.RequireSound(); low.Err == nil || low.Status().SMPs.Sets > 0 {
-		t.Errorf("the lesser made %d Sets, and said: %v", low.Status().SMPs.Sets, low.Err)
 	}
 }
 

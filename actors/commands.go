@@ -37,6 +37,7 @@ const (
 	LEDOff    Verb = "led off"
 	Sweep     Verb = "sweep"
 	Rebalance Verb = "rebalance"
+	Handover  Verb = "handover"
 )
 
 // Command is an operator's order.
@@ -59,7 +60,7 @@ func (m *Manager) Execute(c Command, done func(Outcome, error)) {
 	x := &execution{Manager: m, Command: c, reply: done}
 	verbs := map[Verb]func() error{
 		Drain: x.drain, Undrain: x.undrain, Disable: x.disable, Enable: x.enable, Bounce: x.bounce,
-		LEDOn: x.led, LEDOff: x.led, Sweep: x.sweepNow, Rebalance: x.rebalance,
+		LEDOn: x.led, LEDOff: x.led, Sweep: x.sweepNow, Rebalance: x.rebalance, Handover: x.handover,
 	}
 	var err error
 	switch problem, failing := m.model.Problem(events.Port{}, causeLog); {

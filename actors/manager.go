@@ -34,11 +34,14 @@ type Log interface {
 
 // Config is how a manager behaves. The zero value is safe, and polls nothing.
 type Config struct {
-	Release  string
-	Prefix   mad.GUID // fe80:: if zero
-	LMC      mad.LMC
-	Priority uint8
-	MKey     mad.Key // presented to devices
+	Release string
+	Prefix  mad.GUID // fe80:: if zero
+	LMC     mad.LMC
+
+	Priority         uint8
+	ElevatedPriority uint8 // taken by a master that has seen another manager
+
+	MKey mad.Key // presented to devices
 
 	Sweep     time.Duration // between checks for lost traps; 0 turns off all periodic work
 	Grace     time.Duration // for which a silent host keeps its place
@@ -73,6 +76,7 @@ type Manager struct {
 	stopped bool
 
 	discovery  *discovery
+	election   *election
 	guard      *guard
 	activation *activation
 	routes     *routes
@@ -89,15 +93,17 @@ func New(l *loop.Loop, port transport.Port, log Log, config Config) (*Manager, e
 	if config.LMC > mad.MaxLMC {
 		return nil, fmt.Errorf("the LMC is %d: it must be from 0 to %d", config.LMC, mad.MaxLMC)
 	}
-	if config.Priority > maxPriority {
-		return nil, fmt.Errorf("the priority is %d: it must be from 0 to %d", config.Priority, maxPriority)
+	if priority := max(config.Priority, config.ElevatedPriority); priority > maxPriority {
+		return nil, fmt.Errorf("the priority is %d: it must be from 0 to %d", priority, maxPriority)
 	}
 	router, err := routing.New(config.Routing)
 	if err != nil {
 		return nil, err
 	}
 	config.Prefix = cmp.Or(config.Prefix, mad.DefaultPrefix)
-	m := &Manager{loop: l, port: port, log: log, config: config, model: log.Fabric(), dispatcher: dispatch.New(l, port, config.Dispatch)}
+	m := &Manager{loop: l, port: port, log: log, config: config, model: log.Fabric()}
+	m.dispatcher = dispatch.New(l, leasedPort{port, m}, config.Dispatch)
+	m.election = &election{Manager: m, state: mad.SMDiscovering, priority: config.Priority}
 	m.routes = &routes{Manager: m, router: router, unsure: deviceSet{}}
 	m.traps, m.health, m.incident = newTraps(m), newHealth(m), &incident{Manager: m}
 	m.admin, m.multicast = newAdministrator(m), newTrees(m)
@@ -132,6 +138,7 @@ func (m *Manager) startOver() {
 		}
 		m.unclean = true
 		m.routes.abandon()
+		m.election.startedOver()
 	}
 	m.discovery, m.guard, m.activation = newDiscovery(m), &guard{Manager: m}, newActivation(m)
 	m.dispatcher.BeginSweep()
@@ -163,7 +170,7 @@ func (m *Manager) settled() {
 	}
 	m.clear(events.Port{}, causeIsolated)
 	devices := d.commit()
-	if m.config.Observe {
+	if m.config.Observe || m.standingBy() {
 		m.observed(devices)
 	} else {
 		m.activation.add(devices...)
@@ -192,7 +199,11 @@ func (m *Manager) isolated() {
 }
 
 // mayWrite reports whether Sets are allowed.
-func (m *Manager) mayWrite() bool { return m.guard.claimed && !m.guard.contested && !m.stopped }
+func (m *Manager) mayWrite() bool { return m.guard.claimed && !m.election.contested && !m.stopped }
+
+func (m *Manager) standingBy() bool {
+	return m.election.state == mad.SMStandby || m.election.state == mad.SMNotActive
+}
 
 // Snapshot returns the fabric as it is now.
 func (m *Manager) Snapshot() *fabric.Fabric { return m.model.Snapshot() }
@@ -216,6 +227,8 @@ func (m *Manager) Status() Status {
 		s.Phase = "discovering"
 	case m.config.Observe:
 		s.Phase = "observing"
+	case m.standingBy():
+		s.Phase = "standing by"
 	case !m.mayWrite():
 		s.Phase = "checking for other managers"
 	case m.routes.running:
@@ -230,5 +243,5 @@ func (m *Manager) Status() Status {
 
 // Idle reports whether the manager has done all that it knows needs doing.
 func (m *Manager) Idle() bool {
-	return m.discovery.complete && m.discovery.pending == 0 && !m.activation.running && m.routes.idle() && m.multicast.idle()
+	return m.standingBy() || m.discovery.complete && m.discovery.pending == 0 && !m.activation.running && m.routes.idle() && m.multicast.idle()
 }

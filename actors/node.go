@@ -81,6 +81,8 @@ func (n *nodeActor) perform(j *job, t task) {
 		n.advance(j, t)
 	case setPhysical:
 		n.setPhysical(j, t)
+	case proclaim:
+		n.proclaim(j, t)
 	case exchange:
 		j.send(t.smp, func(data []byte) { copy(t.reply[:], data) })
 	default:

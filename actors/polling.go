@@ -36,7 +36,7 @@ func (m *Manager) every(period time.Duration, work func()) {
 		if m.stopped {
 			return
 		}
-		if m.discovery.complete {
+		if m.discovery.complete && !m.standingBy() {
 			work()
 		}
 		m.every(period, work)
@@ -53,7 +53,9 @@ func (m *Manager) sweep() {
 	if _, failed := m.model.Problem(events.Port{}, causeRouting); failed {
 		m.routes.update(func(error) {})
 	}
-	if !m.config.Observe {
+	if m.config.Observe {
+		m.election.canvass(managersAmong(m.discovery.sorted(), m.discovery.root), false, func() {})
+	} else {
 		m.activation.add(m.activation.failed.take()...)
 	}
 }

@@ -26,20 +26,12 @@ func (r receiver) Receive(packet transport.Packet) {
 	case packet.Undelivered || r.config.Observe:
 	case header.Method == mad.Trap && header.Attribute == mad.AttrNotice:
 		r.traps.receive(header, packet)
-	case header.Method == mad.Get && header.Attribute == mad.AttrSMInfo:
-		r.answerSMInfo(header, packet)
-	case header.Method == mad.Get || header.Method == mad.Set:
+	case header.Method != mad.Get && header.Method != mad.Set:
+	case header.Attribute == mad.AttrSMInfo:
+		r.election.receiveSMInfo(header, packet)
+	default:
 		r.answer(header.Response(mad.StatusBadAttribute), packet, nil)
 	}
-}
-
-func (m *Manager) answerSMInfo(header mad.Header, packet transport.Packet) {
-	var asker mad.SMInfo
-	own := m.guard.own()
-	if asker.Decode(mad.SMP(packet.MAD).Data()); asker.SMKey == smKey {
-		own.SMKey = smKey
-	}
-	m.answer(header.Response(mad.StatusOK), packet, encoded(own.Encode))
 }
 
 // answer returns an SMP the way it came, under a new header, and with new data if there is any.

@@ -176,7 +176,7 @@ func TestRestartWritesNothing(t *testing.T) {
 	before, sets := w.Snapshot(), w.Counters().Sets
 
 	m = w.Start("", m.Quit(), usual)
-	if news := after(m, nil); w.Counters().Sets != sets || len(news) > 4 {
+	if news := after(m, nil); w.Counters().Sets != sets || len(news) > 5 {
 		t.Errorf("a clean restart made %d Sets and %d events", w.Counters().Sets-sets, len(news))
 	}
 	m = w.Start("", m.Crash(), usual)

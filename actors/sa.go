@@ -59,7 +59,7 @@ func (a *administrator) Cached(r sa.Reading) []byte {
 	case r.Attribute == mad.AttrSwitchInfo:
 		return encoded(dev.switchInfo.Encode)
 	case r.Attribute == mad.AttrSMInfo && dev.end(r.Port) == a.discovery.root:
-		own := a.guard.own()
+		own := a.election.own()
 		return encoded(own.Encode)
 	}
 	return nil

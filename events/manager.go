@@ -6,7 +6,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-var managerKinds = []Body{&ManagerStarted{}, &ManagerStopped{}, &SubnetClaimed{}, &SubnetUp{}}
+var managerKinds = []Body{&ManagerStarted{}, &ManagerStopped{}, &SubnetClaimed{}, &SubnetUp{}, &RoleChanged{}}
 
 // ManagerStarted opens an epoch.
 type ManagerStarted struct {
@@ -30,6 +30,28 @@ type ManagerStopped struct {
 
 func (*ManagerStopped) Kind() Kind       { return "manager.stopped" }
 func (e *ManagerStopped) String() string { return "Weft stopped" + because(e.Error) }
+
+// RoleChanged says that the manager has a new part in the election.
+type RoleChanged struct {
+	State mad.SMState `json:"state"`
+	Why   string      `json:"why"`
+}
+
+func (*RoleChanged) Kind() Kind       { return "manager.role" }
+func (e *RoleChanged) String() string { return fmt.Sprintf("this manager is %v: %s", e.State, e.Why) }
+
+// SubnetManager is a subnet manager that has been seen, Weft or not.
+type SubnetManager struct {
+	Port     Port        `json:"port"`
+	PortGUID mad.GUID    `json:"port_guid"`
+	Priority uint8       `json:"priority"`
+	State    mad.SMState `json:"state"`
+	Self     bool        `json:"self,omitzero"`
+}
+
+func (m SubnetManager) String() string {
+	return fmt.Sprintf("%v (%v), priority %d: %v", m.Port, m.PortGUID, m.Priority, m.State)
+}
 
 // SubnetClaimed says that the manager found no reason to hold back, and is master.
 type SubnetClaimed struct {

@@ -97,7 +97,7 @@ func TestManagesAFabricOnIBSim(t *testing.T) {
 		}
 	}
 	expect(t, exitFailed, "in use by a running manager", "run", "--ibsim", sim.Socket, "--state", d.state)
-	expect(t, exitFailed, "is master", "run", "--ibsim", sim.Socket, "--node", "node00009", "--state", t.TempDir())
+	expect(t, exitFailed, "is master", "run", "--ibsim", sim.Socket, "--node", "node00009", "--once", "--state", t.TempDir())
 
 	d.expect(0, "no traffic", "drain", "spine1", "--reason", "new fans")
 	d.expect(0, "spine1 is drained: new fans", "holds")

@@ -19,6 +19,7 @@ type operateCommands struct {
 	LED       ledCommand      `cmd:"" name:"led" help:"Light a node's LED, to find it."`
 	Sweep     orderCommand    `cmd:"" help:"Read the whole fabric back now, and put right what differs."`
 	Rebalance orderCommand    `cmd:"" help:"Move, in safe stages, to the routes that a cold start would give."`
+	Handover  handoverCommand `cmd:"" help:"Make a standby master, as before an upgrade."`
 	Holds     holdsCommand    `cmd:"" help:"List what is drained or disabled, and why."`
 }
 
@@ -57,6 +58,15 @@ type forcibleCommand struct {
 
 func (c forcibleCommand) Run(e *env, line *kong.Context) error {
 	return c.send(e, line, actors.Command{Target: c.Target, Force: c.Force})
+}
+
+type handoverCommand struct {
+	orderCommand
+	To string `arg:"" optional:"" help:"The standby's host. By default, the best."`
+}
+
+func (c handoverCommand) Run(e *env, line *kong.Context) error {
+	return c.send(e, line, actors.Command{Target: c.To})
 }
 
 type ledCommand struct {

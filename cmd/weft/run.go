@@ -33,6 +33,7 @@ type runCommand struct {
 	Sweep             time.Duration `help:"How often to look for changes that raised no trap. 0 turns off all periodic work." default:"10s"`
 	Routing           string        `help:"The routing engine." placeholder:"ENGINE"`
 	Priority          uint8         `help:"The priority that other managers see, from 0 to 15." placeholder:"N"`
+	ElevatedPriority  uint8         `help:"The priority to take as master once another manager has been seen, which prevents failback." placeholder:"N"`
 	LMC               uint8         `name:"lmc" help:"Give each adapter port 2^N LIDs." placeholder:"N"`
 	Prefix            mad.GUID      `help:"The subnet prefix." default:"0xfe80000000000000"`
 	Grace             time.Duration `help:"How long a silent host keeps its place." default:"10m"`
@@ -59,7 +60,7 @@ func (c runCommand) options(e *env) daemon.Options {
 	return daemon.Options{
 		State: c.State, Open: c.open, Console: e.console(c.Verbose), Store: c.store(), Bus: c.bus(),
 		Manager: actors.Config{
-			Release: release(), Prefix: c.Prefix, LMC: mad.LMC(c.LMC), Priority: c.Priority,
+			Release: release(), Prefix: c.Prefix, LMC: mad.LMC(c.LMC), Priority: c.Priority, ElevatedPriority: c.ElevatedPriority,
 			Sweep: c.Sweep, Grace: c.Grace, TrapLimit: int(c.TrapLimit),
 			Once: c.Once, Observe: c.Observe, DiscardPartitions: c.DiscardPartitions,
 			Routing: routing.Options{Engine: c.Routing}, Dispatch: dispatch.Options{Window: window},

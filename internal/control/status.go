@@ -14,6 +14,7 @@ import (
 	"github.com/weft-fabric/weft/internal/history"
 	"github.com/weft-fabric/weft/store"
 	"github.com/weft-fabric/weft/transport/bus"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // Status is a fabric's health at a glance.
@@ -23,6 +24,7 @@ type Status struct {
 
 	fabric.Census
 	Started  *events.ManagerStarted `json:"started"`
+	Role     *events.RoleChanged    `json:"role"`
 	Master   *events.SubnetClaimed  `json:"master"`
 	Up       *events.SubnetUp       `json:"up"`
 	Stopped  *events.ManagerStopped `json:"stopped"`
@@ -46,12 +48,14 @@ type Live struct {
 	Retries  uint64 `json:"retries"`
 	Timeouts uint64 `json:"timeouts"`
 	Traps    uint64 `json:"traps"`
+
+	Managers []events.SubnetManager `json:"managers"`
 }
 
 func statusOf(f *fabric.Fabric) Status {
 	m := f.Manager
 	return Status{
-		Census: f.Census(), Started: m.Started, Master: m.Claimed, Up: m.Up, Stopped: m.Stopped, Routes: m.Routes,
+		Census: f.Census(), Started: m.Started, Role: m.Role, Master: m.Claimed, Up: m.Up, Stopped: m.Stopped, Routes: m.Routes,
 		Problems: f.Problems(), Holds: f.Holds(),
 	}
 }
@@ -67,7 +71,8 @@ func (s Status) faults() []string {
 	add(!s.Running && s.Started == nil, "no manager has run")
 	add(!s.Running && s.Started != nil && s.Stopped == nil, "the manager died")
 	add(s.Stopped != nil && s.Stopped.Error != "", "the manager failed")
-	add(s.Up == nil && (s.Running || s.Started != nil), "the subnet is not up")
+	standby := s.Role != nil && s.Role.State == mad.SMStandby
+	add(s.Up == nil && !standby && (s.Running || s.Started != nil), "the subnet is not up")
 	add(s.Up != nil && s.Inactive > 0, english.Plural(s.Inactive, "inactive link", ""))
 	add(len(s.Problems) > 0, english.Plural(len(s.Problems), "problem", ""))
 	add(s.LogError != "", "the log is failing")
@@ -85,6 +90,9 @@ func (s Status) String() string {
 	}
 	row("Health", "%s", cmp.Or(strings.Join(s.Faults, "; "), "no faults"))
 	row("Manager", "%s", s.manager())
+	if s.Role != nil {
+		row("Role", "%v: %s", s.Role.State, s.Role.Why)
+	}
 	if m := s.Master; m != nil {
 		row("Master", "%v (%v), priority %d, subnet %v", m.Port, m.PortGUID, m.Priority, m.Prefix)
 	}
@@ -94,6 +102,11 @@ func (s Status) String() string {
 		row("Routing", "%s", joined(s.Routes.Engine, s.Routes.Why))
 	}
 	if l := s.Live; l != nil {
+		for _, other := range l.Managers {
+			if !other.Self {
+				row("Other SM", "%v", other)
+			}
+		}
 		row("Traffic", "%d SMPs, %d retried, %d unanswered; %d traps", l.SMPs, l.Retries, l.Timeouts, l.Traps)
 	}
 	row("Log", "%s", joined(fmt.Sprintf("events %d to %d, %s", min(s.Log.Start+1, s.Log.Head.Seq), s.Log.Head.Seq, humanize.IBytes(uint64(s.Log.Bytes))), s.LogError))

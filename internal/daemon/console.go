@@ -69,7 +69,7 @@ func (c *console) level(body events.Body) zerolog.Level {
 	case *events.SubnetUp:
 		c.up = true
 		return zerolog.InfoLevel
-	case *events.ManagerStarted, *events.SubnetClaimed, *events.ManagerStopped, *events.RoutesPlanned,
+	case *events.ManagerStarted, *events.RoleChanged, *events.SubnetClaimed, *events.ManagerStopped, *events.RoutesPlanned,
 		*events.HoldLifted, *events.ProblemCleared, *events.CommandReceived:
 		return zerolog.InfoLevel
 	case *events.LinkUp, *events.NodeFound, *events.NodeChanged:

@@ -101,7 +101,7 @@ func openLog(l *loop.Loop, o Options) (*store.Log, error) {
 func serve(state string, parts control.Manager, manager *actors.Manager) *control.Server {
 	parts.Live = func() control.Live {
 		s := manager.Status()
-		return control.Live{Activity: s.Phase, SMPs: s.SMPs.Sent, Retries: s.SMPs.Retries, Timeouts: s.SMPs.Timeouts, Traps: s.Traps}
+		return control.Live{Activity: s.Phase, SMPs: s.SMPs.Sent, Retries: s.SMPs.Retries, Timeouts: s.SMPs.Timeouts, Traps: s.Traps, Managers: manager.Managers()}
 	}
 	server := control.NewServer(state, parts)
 	control.Handle(server, Operate, func(ctx context.Context, c actors.Command) (actors.Outcome, error) {

@@ -38,6 +38,7 @@ type Fabric struct {
 // Manager is what the latest epoch says of its manager. Each part is nil until its event.
 type Manager struct {
 	Started *events.ManagerStarted
+	Role    *events.RoleChanged
 	Claimed *events.SubnetClaimed
 	Up      *events.SubnetUp
 	Stopped *events.ManagerStopped

@@ -64,6 +64,10 @@ func (m *Manager) add(body events.Body) {
 	switch e := body.(type) {
 	case *events.ManagerStarted:
 		*m = Manager{Started: e, Routes: m.Routes}
+	case *events.RoleChanged:
+		if m.Role = e; e.State != mad.SMMaster {
+			m.Claimed, m.Up = nil, nil
+		}
 	case *events.SubnetClaimed:
 		m.Claimed = e
 	case *events.SubnetUp:

@@ -1,0 +1,335 @@
+package actors
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/transport/dispatch"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+const (
+	maxPriority = 15
+
+	// A standby polls its master this often, and a master the other managers.
+	pollEvery  = 250 * time.Millisecond
+	watchEvery = time.Second
+
+	// A master that is not Weft may say nothing for as long as it takes to route a
+	// large fabric, and has no lease. So it is asked this often: half a minute of silence.
+	patientAsks = 40
+)
+
+// election is the SMInfo state machine, which alone decides who is master.
+type election struct {
+	*Manager
+	state    mad.SMState
+	priority uint8
+
+	// dormant is a standby that an operator made one. It shows as not active, so
+	// that no master hands back to it, and still takes over from one that dies.
+	dormant bool
+
+	contested bool // there is a second master, or a handover is under way
+	peers     []peer
+	leader    end // whom a standby polls
+	timer     *loop.Timer
+	nudged    time.Time
+	lease     lease
+}
+
+// peer is another subnet manager, as it last answered.
+type peer struct {
+	at end
+	mad.SMInfo
+}
+
+func (p peer) String() string {
+	return fmt.Sprintf("the subnet manager on %v (GUID %v, priority %d)", p.at.ref(), p.GUID, p.Priority)
+}
+
+// own is this manager's SMInfo.
+func (e *election) own() mad.SMInfo {
+	info := mad.SMInfo{Priority: e.priority, State: e.state, ActCount: uint32(e.loop.Now().Sub(e.started) / time.Millisecond)}
+	if root := e.discovery.root; root.valid() {
+		info.GUID = root.socket().guid
+	}
+	if e.dormant && e.state == mad.SMStandby {
+		info.State = mad.SMNotActive
+	}
+	return info
+}
+
+// precedence puts the better manager first: by higher priority, then by lower GUID.
+func precedence(a, b mad.SMInfo) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.GUID, b.GUID))
+}
+
+func (e *election) outranked(by peer) bool { return precedence(by.SMInfo, e.own()) < 0 }
+
+// best returns the first peer, in order of precedence, that is in one of the states.
+func (e *election) best(states ...mad.SMState) (peer, bool) {
+	slices.SortFunc(e.peers, func(a, b peer) int { return precedence(a.SMInfo, b.SMInfo) })
+	if i := slices.IndexFunc(e.peers, func(p peer) bool { return slices.Contains(states, p.State) }); i >= 0 {
+		return e.peers[i], true
+	}
+	return peer{}, false
+}
+
+// canvass asks the given ports for their SMInfo, and calls then unless the manager has started over meanwhile.
+func (e *election) canvass(ports []end, patient bool, then func()) {
+	d := e.discovery
+	var asked barrier
+	for _, at := range ports {
+		asks, done := 1, asked.add()
+		if patient && at.seen().LID == d.root.seen().MasterSMLID && !e.hasLease(at) {
+			asks = patientAsks
+		}
+		e.ask(at, asks, func(info mad.SMInfo) {
+			if d.current() {
+				e.note(at, info)
+			}
+			done()
+		})
+	}
+	asked.wait(func() {
+		if d.current() {
+			then()
+		}
+	})
+}
+
+// ask gives the zero SMInfo, which is not active, for a manager that does not answer.
+func (e *election) ask(at end, asks int, use func(mad.SMInfo)) {
+	e.sendSMInfo(at, mad.Get, 0, e.own(), func(info mad.SMInfo, err error) {
+		if err != nil && asks > 1 && !at.device.gone && !e.stopped {
+			e.ask(at, asks-1, use)
+		} else {
+			use(info)
+		}
+	})
+}
+
+func (e *election) sendSMInfo(to end, method mad.Method, modifier uint32, own mad.SMInfo, use func(mad.SMInfo, error)) {
+	agent := to.socket().agent
+	if agent == nil || to.device.gone {
+		e.loop.Soon(func() { use(mad.SMInfo{}, errGone) })
+		return
+	}
+	own.SMKey = e.smKey()
+	e.dispatcher.Submit(&dispatch.Request{
+		Device: agent, Method: method, Attribute: mad.AttrSMInfo, Modifier: modifier, Data: encoded(own.Encode),
+		Done: func(data []byte, err error) {
+			var info mad.SMInfo
+			info.Decode(data)
+			use(info, err)
+		},
+	})
+}
+
+// note keeps a peer for as long as its port claims to have a manager, once it has answered.
+func (e *election) note(at end, info mad.SMInfo) {
+	i := slices.IndexFunc(e.peers, func(p peer) bool { return p.at == at })
+	switch {
+	case i < 0 && info.GUID != 0:
+		e.peers = append(e.peers, peer{at: at, SMInfo: info})
+	case i < 0:
+	case info.GUID != 0:
+		e.peers[i].SMInfo = info
+	case isManager(at):
+		e.peers[i].State = mad.SMNotActive
+	default:
+		e.peers = slices.Delete(e.peers, i, i+1)
+	}
+}
+
+func isManager(e end) bool {
+	return !e.device.gone && e.socket().agent != nil && e.capabilities().Has(mad.CapIsSM)
+}
+
+func managersAmong(devices []*device, but end) (ports []end) {
+	for _, dev := range devices {
+		for at := range dev.ends() {
+			if at != but && isManager(at) {
+				ports = append(ports, at)
+			}
+		}
+	}
+	return ports
+}
+
+func (e *election) peerPorts() (ports []end) {
+	for _, p := range e.peers {
+		ports = append(ports, p.at)
+	}
+	return ports
+}
+
+// consult asks the managers among the devices, and calls then if this one is, or now becomes, the only master.
+func (e *election) consult(devices []*device, then func()) {
+	e.canvass(managersAmong(devices, e.discovery.root), e.state != mad.SMMaster, func() {
+		if e.state == mad.SMMaster {
+			if e.unrivalled() {
+				then()
+			}
+			return
+		}
+		leader, found := e.best(mad.SMMaster)
+		if !found {
+			leader, found = e.best(mad.SMDiscovering, mad.SMStandby)
+			found = found && e.outranked(leader)
+		}
+		switch {
+		case !found:
+			then()
+		case e.config.Once:
+			e.Stop(fmt.Errorf("%v is %v, so Weft has written nothing: stop it first, or leave out --once to stand by", leader, leader.State))
+		default:
+			e.observed(devices)
+			e.standBy(leader, fmt.Sprintf("%v is %v", leader, leader.State))
+		}
+	})
+}
+
+func (e *election) become(state mad.SMState, why string) {
+	e.timer.Stop()
+	if e.state = state; state != mad.SMMaster {
+		e.priority = e.config.Priority
+	}
+	e.contested = false
+	e.clear(events.Port{}, causeRival)
+	e.record(&events.RoleChanged{State: state, Why: why})
+}
+
+// lead makes this manager master, unless it is.
+func (e *election) lead(why string) {
+	if e.state == mad.SMMaster {
+		return
+	}
+	if e.leader.valid() {
+		e.elevate()
+	}
+	e.become(mad.SMMaster, why)
+	e.dormant, e.leader = false, end{}
+	e.renewLease()
+	e.timer = e.loop.After(watchEvery, e.watch)
+}
+
+// elevate stops needless failback. It waits until another manager has been seen, so that a preferred one that starts late still wins.
+func (e *election) elevate() { e.priority = max(e.config.Priority, e.config.ElevatedPriority) }
+
+// watch is a master's regular look at the other managers.
+func (e *election) watch() {
+	e.timer = e.loop.After(watchEvery, e.watch)
+	if e.contested || len(e.peers) == 0 {
+		return
+	}
+	e.canvass(e.peerPorts(), false, func() {
+		if e.state != mad.SMMaster || e.contested || !e.unrivalled() {
+			return
+		}
+		if heir, found := e.best(mad.SMStandby); found && !e.outranked(heir) {
+			e.elevate()
+		} else if found && e.Idle() {
+			e.handOver(heir, "it outranks this one", func(error) {})
+		}
+	})
+}
+
+// unrivalled deals with a second master, as when two subnets are cabled together.
+// The lesser gives way, and until it has, neither writes.
+func (e *election) unrivalled() bool {
+	rival, found := e.best(mad.SMMaster)
+	switch {
+	case !found:
+		return true
+	case e.outranked(rival):
+		// It may be waiting to be told. If that is lost, its next poll shows it.
+		e.sendSMInfo(rival.at, mad.Set, smHandover, e.own(), func(mad.SMInfo, error) {})
+		e.standBy(rival, fmt.Sprintf("%v is master too, and outranks this one", rival))
+	case !e.contested:
+		e.contested = true
+		e.raise(events.Port{}, causeRival, fmt.Sprintf("%v is master too, and Weft writes nothing until it gives way", rival))
+		e.outlast(rival)
+	}
+	return false
+}
+
+// outlast waits for a lesser master to give way, then reads afresh all that it may have written.
+func (e *election) outlast(rival peer) {
+	d := e.discovery
+	e.nudge(rival)
+	e.ask(rival.at, 1, func(info mad.SMInfo) {
+		switch rival.SMInfo = info; {
+		case !d.current() || e.state != mad.SMMaster:
+		case info.State == mad.SMMaster && !e.outranked(rival):
+			e.loop.After(pollEvery, func() { e.outlast(rival) })
+		default:
+			e.startOver()
+		}
+	})
+}
+
+// startedOver forgets the peers, which belong to the view of the fabric that was dropped.
+func (e *election) startedOver() {
+	e.peers, e.contested = nil, false
+	e.clear(events.Port{}, causeRival)
+}
+
+func (e *election) standBy(leader peer, why string) {
+	e.become(mad.SMStandby, why)
+	e.leader, e.guard.claimed = leader.at, false
+	e.timer = e.loop.After(pollEvery, e.poll)
+}
+
+// poll is a standby's regular look at the manager that it waits for.
+func (e *election) poll() {
+	e.dispatcher.BeginSweep()
+	e.canvass(e.peerPorts(), false, func() {})
+	at, asked := e.leader, e.timer
+	e.ask(at, 1, func(info mad.SMInfo) {
+		if e.timer != asked || e.state != mad.SMStandby || e.stopped {
+			return
+		}
+		switch leader := (peer{at: at, SMInfo: info}); {
+		case info.State == mad.SMMaster:
+			if !e.outranked(leader) && !e.dormant {
+				e.nudge(leader)
+			}
+		case info.State != mad.SMNotActive && e.outranked(leader):
+		case info.GUID == 0:
+			e.rediscover(fmt.Sprintf("the manager on %v does not answer", at.ref()))
+			return
+		default:
+			e.rediscover(fmt.Sprintf("%v is now %v", leader, info.State))
+			return
+		}
+		e.timer = e.loop.After(pollEvery, e.poll)
+	})
+}
+
+// rediscover reads the whole fabric and asks every manager again, for it may be only the way to the master that failed.
+func (e *election) rediscover(why string) {
+	e.become(mad.SMDiscovering, why)
+	e.startOver()
+}
+
+// Managers lists every subnet manager that has been seen, this one first.
+func (m *Manager) Managers() []events.SubnetManager {
+	e, root := m.election, m.discovery.root
+	if !root.valid() || m.config.Observe && len(e.peers) == 0 {
+		return nil
+	}
+	var all []events.SubnetManager
+	for _, p := range append([]peer{{at: root, SMInfo: e.own()}}, e.peers...) {
+		all = append(all, events.SubnetManager{Port: p.at.ref(), PortGUID: p.GUID, Priority: p.Priority, State: p.State, Self: p.at == root})
+	}
+	if m.config.Observe {
+		return all[1:]
+	}
+	return all
+}

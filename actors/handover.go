@@ -1,0 +1,210 @@
+package actors
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/transport"
+	"github.com/weft-fabric/weft/transport/dispatch"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// What a Set of SMInfo asks for, by its modifier.
+const (
+	smHandover = iota + 1
+	smAcknowledge
+	smDisable
+	smStandby
+	smDiscover
+)
+
+const (
+	// defaultSMKey is the SM_Key that OpenSM uses unless told otherwise. It ignores managers that answer with another.
+	defaultSMKey mad.Key = 1
+
+	// nudgeEvery spaces the reminders to a master that it is outranked, and the looks at unknown managers.
+	nudgeEvery = 2 * time.Second
+
+	// proclaimPatience is how long ports that do not answer may delay a new master's first sweep.
+	proclaimPatience = 300 * time.Millisecond
+)
+
+func (m *Manager) smKey() mad.Key { return defaultSMKey }
+
+// receiveSMInfo answers another manager, or a tool.
+func (e *election) receiveSMInfo(header mad.Header, packet transport.Packet) {
+	var sender mad.SMInfo
+	sender.Decode(mad.SMP(packet.MAD).Data())
+	i := slices.IndexFunc(e.peers, func(p peer) bool { return p.GUID == sender.GUID })
+	status, obey := mad.StatusOK, func() {}
+	if header.Method == mad.Set {
+		if obey = nil; i >= 0 && sender.SMKey == e.smKey() {
+			obey = e.order(header.Modifier, peer{e.peers[i].at, sender})
+		}
+		if obey == nil {
+			status, obey = mad.StatusBadValue, func() {}
+		}
+	}
+	own := e.own()
+	// As with any attribute, the M_Key is what protects it.
+	if e.config.MKey == 0 || mad.SMP(packet.MAD).MKey() == e.config.MKey {
+		own.SMKey = e.smKey()
+	}
+	e.answer(header.Response(status), packet, encoded(own.Encode))
+	if obey(); i < 0 {
+		e.meet(sender.GUID)
+	}
+}
+
+// order returns what a Set has this manager do, or nil if it may not be asked that now.
+func (e *election) order(modifier uint32, from peer) func() {
+	why := fmt.Sprintf("%v said so", from)
+	switch {
+	case modifier == smAcknowledge && from.State == mad.SMStandby:
+		return func() {}
+	case from.State != mad.SMMaster:
+	case modifier == smHandover && (e.state == mad.SMStandby || e.state == mad.SMMaster):
+		return func() { e.inherit(from) }
+	case modifier == smDisable && e.state == mad.SMStandby:
+		return func() { e.become(mad.SMNotActive, why) }
+	case modifier == smStandby && e.state == mad.SMNotActive:
+		return func() { e.standBy(from, why) }
+	case modifier == smDiscover && e.state == mad.SMStandby:
+		return func() { e.rediscover(why) }
+	}
+	return nil
+}
+
+// meet looks at the port of a manager that has spoken, and whose trap never came.
+func (e *election) meet(port mad.GUID) {
+	at, now := e.discovery.owners[port], e.loop.Now()
+	if !at.valid() || at == e.discovery.root || !e.discovery.complete || now.Sub(e.nudged) < nudgeEvery {
+		return
+	}
+	e.nudged = now
+	e.tell(at.device, readPorts{at.num}, dispatch.Repair, func(err error) {
+		if err == nil && isManager(at) {
+			e.canvass([]end{at}, false, func() {})
+		}
+	})
+}
+
+// nudge sends the trap by which a master learns that a better manager waits.
+func (e *election) nudge(master peer) {
+	now, own := e.loop.Now(), e.discovery.root.seen()
+	if now.Sub(e.nudged) < nudgeEvery || !master.at.seen().LID.IsUnicast() {
+		return
+	}
+	e.nudged = now
+	const priorityChanged = 1 << 3
+	notice := mad.Notice{
+		Generic: true, Type: mad.NoticeInformational, Producer: uint32(e.discovery.root.device.info.Type),
+		Number: mad.TrapLocalChange, IssuerLID: own.LID,
+	}
+	notice.SetDetails(mad.TrapDetails{LID: own.LID, OtherChanges: true, Capabilities: own.Capabilities, ChangeFlags: priorityChanged})
+	header := mad.NewHeader(mad.ClassSubnLID, mad.Trap, mad.AttrNotice, 0)
+	header.TID = uint64(e.loop.Rand().Uint32())
+	e.answer(header, transport.Packet{Address: transport.Address{LID: master.at.seen().LID}}, encoded(notice.Encode))
+}
+
+// handOver stops writing, and makes a standby master. If that fails, this manager goes on.
+func (e *election) handOver(heir peer, why string, done func(error)) {
+	d := e.discovery
+	e.contested = true
+	e.sendSMInfo(heir.at, mad.Set, smHandover, e.own(), func(_ mad.SMInfo, err error) {
+		// Whichever message was lost, only the heir knows whether it has taken over.
+		e.ask(heir.at, 1, func(info mad.SMInfo) {
+			switch {
+			case !d.current() || e.state != mad.SMMaster:
+				done(errNotMaster)
+			case err == nil || info.State == mad.SMMaster:
+				e.standBy(heir, fmt.Sprintf("it handed over to %v, because %s", heir, why))
+				done(nil)
+			default:
+				e.startOver()
+				done(fmt.Errorf("%v did not take over (%w), so this one stays master", heir, err))
+			}
+		})
+	})
+}
+
+// inherit takes a handover. The ports learn of their new manager first, by the
+// routes found as a standby, and then the whole fabric is read before anything else is written.
+func (e *election) inherit(from peer) {
+	own := e.own()
+	own.State = mad.SMStandby
+	e.sendSMInfo(from.at, mad.Set, smAcknowledge, own, func(mad.SMInfo, error) {})
+	if e.state == mad.SMMaster {
+		return // a repeat, or a second master giving way, which outlast sees
+	}
+	d := e.discovery
+	e.lead(fmt.Sprintf("%v handed over", from))
+	e.guard.announce()
+	patience := e.loop.After(proclaimPatience, func() { e.sweepAfresh(d) })
+	var told barrier
+	for _, dev := range d.sorted() {
+		for at := range dev.ends() {
+			if lease, ok := e.model.Lease(at.socket().guid); ok && at.socket().agent != nil && e.smLID() != 0 {
+				done := told.add()
+				e.tell(dev, proclaim{at.num, lease.LID, e.smLID()}, dispatch.Repair, func(error) { done() })
+			}
+		}
+	}
+	told.wait(func() { patience.Stop(); e.sweepAfresh(d) })
+}
+
+func (e *election) sweepAfresh(stale *discovery) {
+	if stale.current() && e.state == mad.SMMaster {
+		e.startOver()
+	}
+}
+
+// proclaim gives an end port a new manager, if it has the LID that shows it to be the port that was meant.
+type proclaim struct {
+	port       uint8
+	lid, smLID mad.LID
+}
+
+func (proclaim) lane() laneID { return portsLane }
+
+func (n *nodeActor) proclaim(j *job, t proclaim) {
+	request := n.portInfo(t.port)
+	j.send(request, func(data []byte) {
+		if info := decodePortInfo(data).ForSet(); info.LID == t.lid && info.MasterSMLID != t.smLID {
+			info.MasterSMLID = t.smLID
+			request.data = encoded(info.Encode)
+			j.send(request, func([]byte) {})
+		}
+	})
+}
+
+// handover is the operator's command.
+func (x *execution) handover() error {
+	e := x.election
+	candidates := slices.DeleteFunc(slices.Clone(e.peers), func(p peer) bool { return p.State == mad.SMDiscovering || p.State == mad.SMMaster })
+	if x.Target != "" {
+		at, err := x.model.Lookup(x.Target)
+		if err != nil {
+			return err
+		}
+		candidates = slices.DeleteFunc(candidates, func(p peer) bool { return x.locate(p.at).Node != at.Node })
+	}
+	if len(candidates) == 0 {
+		return errors.New("there is no such standby: `weft status` lists the managers")
+	}
+	heir := slices.MinFunc(candidates, func(a, b peer) int {
+		if a.State != b.State {
+			return int(b.State) - int(a.State)
+		}
+		return precedence(a.SMInfo, b.SMInfo)
+	})
+	x.log(heir.at.ref())
+	e.dormant = true
+	e.handOver(heir, "an operator said so", func(err error) {
+		e.dormant = err == nil
+		x.saying("%v is master now, and this one stands by", heir)(err)
+	})
+	return nil
+}

@@ -1,0 +1,103 @@
+package actors
+
+import (
+	"errors"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/transport"
+	"github.com/weft-fabric/weft/transport/dispatch"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// leaseTime is shorter than the silence after which a standby takes over, which is two allowances of 750 ms.
+const leaseTime = time.Second
+
+var errNoLease = errors.New("the manager was paused, and is checking that it is still master")
+
+// lease is a master's right to write. It lasts while the loop runs, for then
+// SMInfo is being answered. After a pause, another manager may have taken over.
+type lease struct {
+	until    time.Time // on the monotonic clock
+	renewal  *loop.Timer
+	checking bool
+}
+
+// leasedPort lets no Set out without a lease. The dispatcher tries again, by when the check has usually ended.
+type leasedPort struct {
+	transport.Port
+	m *Manager
+}
+
+func (p leasedPort) Send(packet transport.Packet) error {
+	var header mad.Header
+	if header.Decode(packet.MAD) == nil && header.Method == mad.Set && header.Attribute != mad.AttrSMInfo && !p.m.election.holdsLease() {
+		return errNoLease
+	}
+	return p.Port.Send(packet)
+}
+
+// hasLease reports whether the manager at a port is known to stop writing by itself: it is the master that this one's log came from.
+func (e *election) hasLease(at end) bool {
+	claimed := e.model.Manager.Claimed
+	return claimed != nil && claimed.PortGUID == at.socket().guid
+}
+
+func (e *election) renewLease() {
+	l := &e.lease
+	l.renewal.Stop()
+	l.until, l.checking = e.loop.Now().Add(leaseTime), false
+	l.renewal = e.loop.After(leaseTime/4, func() {
+		if e.holdsLease() && !e.stopped {
+			e.renewLease()
+		}
+	})
+}
+
+func (e *election) holdsLease() bool {
+	if e.state != mad.SMMaster || e.lease.checking {
+		return false
+	}
+	if e.loop.Now().After(e.lease.until) {
+		e.lease.checking = true
+		e.loop.Soon(func() { e.checkLease(leaseChecks) })
+	}
+	return !e.lease.checking
+}
+
+// leaseChecks bounds the wait for a standby that began to take over during the pause to finish or give up.
+const leaseChecks = 240
+
+// checkLease asks the managers that are known. One that is not would have put its LID in this port.
+func (e *election) checkLease(checks int) {
+	d := e.discovery
+	e.lease.renewal = e.loop.After(leaseTime, func() {
+		if !d.current() {
+			e.renewLease() // the new sweep asks every manager before it writes
+		} else if e.state == mad.SMMaster {
+			e.checkLease(checks)
+		}
+	})
+	if !d.complete {
+		return
+	}
+	renewal := e.lease.renewal
+	e.tell(d.root.device, readPorts{d.root.num}, dispatch.Repair, func(error) {
+		e.canvass(e.peerPorts(), false, func() {
+			if e.lease.renewal != renewal || e.state != mad.SMMaster {
+				return
+			}
+			_, undecided := e.best(mad.SMDiscovering)
+			switch renewal.Stop(); {
+			case !e.unrivalled():
+				e.renewLease()
+			case undecided && checks > 0:
+				e.loop.After(pollEvery, func() { e.checkLease(checks - 1) })
+			case e.activation.up && d.root.seen().MasterSMLID != e.smLID():
+				e.rediscover("another manager took this port while this one was paused")
+			default:
+				e.renewLease()
+			}
+		})
+	})
+}
