@@ -15,6 +15,7 @@ linters:
   settings:
     errcheck:
       exclude-functions:
+        - (*bufio.Writer).WriteString # Flush reports it
         - (*strings.Builder).WriteString
   exclusions:
     presets:

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,7 +58,7 @@ func (c *checkCommand) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	report.Sources = append(s.files.Sources, plans.Sources...)
+	report.Sources = slices.Concat(s.files.Sources, plans.Sources)
 	return e.verdict(report, len(report.Faults) > 0)
 }
 

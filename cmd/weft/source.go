@@ -23,7 +23,7 @@ type sourceFlags struct {
 }
 
 // AfterApply is called by the parser.
-func (s *sourceFlags) AfterApply(line *kong.Context) error {
+func (s *sourceFlags) AfterApply(line *kong.Context) error { //nolint:unparam // the parser wants this signature
 	s.stateGiven = slices.ContainsFunc(line.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "state" })
 	return nil
 }

@@ -104,13 +104,13 @@ func (c *checker) cabling() (map[fabric.End]events.Signal, error) {
 func (c *checker) reportCables(plan []expectation) {
 	d := c.compare(plan)
 	for _, e := range d.missing {
-		absent := ""
+		text := []string{e.String() + " is missing"}
 		for i, at := range e.ends {
 			if !at.Valid() {
-				absent += fmt.Sprintf("; %s was not found", e.labels[i])
+				text = append(text, e.labels[i]+" was not found")
 			}
 		}
-		c.Faults.add("missing-cable", c.refs(e.ends[:]...), "%v is missing%s", e, absent)
+		c.Faults.add("missing-cable", c.refs(e.ends[:]...), "%s", strings.Join(text, "; "))
 	}
 	for _, e := range d.moved {
 		got := c.Port(e.ends[0]).Peer

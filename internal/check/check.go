@@ -80,7 +80,11 @@ type checker struct {
 
 // Fabric checks all that m holds. It gives an error only for a plan that makes no sense.
 func Fabric(m *formats.Model, o Options) (*Report, error) {
-	c := checker{newSubject(m), o, &Report{Census: m.Census(), Faults: Findings{}, Warnings: Findings{}}}
+	census := m.Census()
+	if m.Manager.Started == nil {
+		census.Inactive = 0 // files do not say
+	}
+	c := checker{newSubject(m), o, &Report{Census: census, Faults: Findings{}, Warnings: Findings{}}}
 	for _, flaw := range m.Flaws {
 		c.Faults.add(flaw.Kind, nil, "%s", flaw.Text)
 	}
@@ -99,9 +103,6 @@ func Fabric(m *formats.Model, o Options) (*Report, error) {
 	if m.Routed() {
 		c.routes()
 	}
-	if c.Manager.Started == nil {
-		c.Report.Census.Inactive = 0 // files do not say
-	}
 	return c.Report, nil
 }
 
@@ -109,7 +110,7 @@ func (c *checker) routes() {
 	quality := make(chan verify.Quality)
 	go func() { quality <- verify.Measure(c.Fabric, routing.HostOrder(c.Fabric)) }()
 
-	trees := verify.Multicast(c.Fabric, c.Options.Lanes)
+	trees := verify.Multicast(c.Fabric, c.Lanes)
 	for _, gap := range trees.Gaps {
 		c.Faults.add("multicast-gap", []events.Port{gap.From, gap.To}, "packets from %s to MLID 0x%04x do not reach %s",
 			c.labelOf(gap.From), uint32(gap.MLID), c.labelOf(gap.To))
@@ -118,7 +119,7 @@ func (c *checker) routes() {
 		c.Faults.add("multicast-loop", loop.Ports, "packets for MLID 0x%04x circle through%s", uint32(loop.LID), c.circle(loop.Ports, nil))
 	}
 	o := verify.Options{Management: c.Management, Turns: trees.Turns}
-	drops := &dropWatch{Lanes: c.Options.Lanes}
+	drops := &dropWatch{Lanes: c.Lanes}
 	if drops.Lanes != nil {
 		o.Lanes = drops
 	}

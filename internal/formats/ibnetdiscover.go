@@ -55,7 +55,9 @@ func openNet(s *scanner, into *Files) reader {
 }
 
 func (r *netReader) read(line string) bool {
-	if m := netPort.FindStringSubmatch(line); m != nil && r.node != nil {
+	if netForeign.MatchString(line) {
+		r.fail("ibsim's includes, modules and aliases are not read: load the file in ibsim, and save what ibnetdiscover prints")
+	} else if m := netPort.FindStringSubmatch(line); m != nil && r.node != nil {
 		r.readPort(m, line[len(m[0]):])
 	} else if m := netNode.FindStringSubmatch(line); m != nil {
 		r.readNode(m)
@@ -63,8 +65,6 @@ func (r *netReader) read(line string) bool {
 		r.readSetting(m, line[len(m[0]):])
 	} else if netStart.MatchString(line) || netStub.MatchString(line) {
 		r.garbled(`Switch 36 "name", and under it [1] "peer"[2]`)
-	} else if netForeign.MatchString(line) {
-		r.fail("ibsim's includes, modules and aliases are not read: load the file in ibsim, and save what ibnetdiscover prints")
 	} else {
 		return false
 	}

@@ -34,16 +34,18 @@ func openMulticast(s *scanner, into *Files) reader {
 }
 
 func (r *multicastReader) read(line string) bool {
-	if digits, rest, ok := cutLID(line); ok && (len(digits) < len("0xc000") || r.lid(digits, 16) >= mad.MinMulticastLID) {
+	digits, rest, isEntry := cutLID(line)
+	switch m := multicastHeader.FindStringSubmatch(line); {
+	case isEntry && (len(digits) < len("0xc000") || r.lid(digits, 16) >= mad.MinMulticastLID):
 		r.readEntry(r.lid(digits, 16), rest)
-	} else if m := multicastHeader.FindStringSubmatch(line); m != nil {
+	case m != nil:
 		r.end()
 		r.table, r.open = entry(&r.multicast, r.guid(m[1]+m[2]), multicastTable{Origin: r.Origin}), m[2] != ""
-	} else if r.open && dumpTrailer.MatchString(line) {
+	case r.open && dumpTrailer.MatchString(line):
 		r.open = false
-	} else if multicastStart.MatchString(line) {
+	case multicastStart.MatchString(line):
 		r.garbled("Switch 0x0002c90200004321")
-	} else {
+	default:
 		return false
 	}
 	return true

@@ -285,11 +285,13 @@ func FuzzLoad(f *testing.F) {
 				text = sample(f, other) + text
 			}
 		}
-		f.Add(text, sample(f, "Box.ibnl")+sample(f, "Card.ibnl"))
+		if f.Add(text, ""); strings.HasPrefix(name, "box") {
+			f.Add(text, sample(f, "Box.ibnl")+sample(f, "Card.ibnl"))
+		}
 	}
 	f.Add(written(load(f, "testdata/small.ibnd", "testdata/small.lfts", "testdata/small.mfts")), "")
 	f.Fuzz(func(t *testing.T, text, other string) {
-		files, err := formats.Load(testenv.File(t, "a", text), testenv.File(t, "b", other+"\n0x0123456789 \"name\""))
+		files, err := formats.LoadTexts(text, other)
 		if err != nil {
 			return
 		}
@@ -300,8 +302,16 @@ func FuzzLoad(f *testing.F) {
 		if lanes, err := files.Lanes(m); err == nil {
 			describe(m, lanes)
 		}
-		if back := load(t, netFile(t, m)); back.Census() != m.Census() {
-			t.Errorf("%v came back as %v", m.Census(), back.Census())
+		var net strings.Builder
+		if err := formats.WriteIBNetDiscover(&net, m.Fabric); err != nil {
+			t.Fatal(err)
 		}
+		if files, err = formats.LoadTexts(net.String()); err != nil {
+			t.Fatal(err)
+		}
+		if back, err := files.Model(); err != nil || back.Census() != m.Census() {
+			t.Errorf("%v did not come back: %v", m.Census(), err)
+		}
+		formats.Topo(m)
 	})
 }
