@@ -123,6 +123,11 @@ func TestDiff(t *testing.T) {
 	expect(t, changes[13:14], "routes-changed: top sends 12 of 12 LIDs another way")
 }
 
+func TestNodesWithNothingToTellThemApart(t *testing.T) {
+	l, _ := read(t, testenv.File(t, "net", "Hca 1 \"a\" # \"spare\"\n\nHca 1 \"b\" # \"spare\"\n"))
+	expect(t, check.Diff(l.Model, l.Model).Changes)
+}
+
 // However cables are shuffled, each port whose peer changed is in a finding, and no other is.
 func TestEveryMovedCableIsFound(t *testing.T) {
 	for seed := range uint64(200) {

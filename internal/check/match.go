@@ -33,6 +33,11 @@ func pair(a, b subject) *pairing {
 	p.byName(fullKey)
 	p.byName(hostKey)
 	p.byCables(nodes)
+	for _, n := range nodes { // stand-in GUIDs follow the order of a file, which is all that is left to go by
+		if other := b.ByGUID(n.GUID); other != nil && other.Name == n.Name {
+			p.join(n, other)
+		}
+	}
 	return p
 }
 
