@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-var kinds = index(topologyKinds, routeKinds, managerKinds, healthKinds, multicastKinds, clientKinds, logKinds)
+var kinds = index(topologyKinds, routeKinds, managerKinds, healthKinds, multicastKinds, clientKinds, logKinds, policyKinds)
 
 func index(groups ...[]Body) map[Kind]reflect.Type {
 	types := map[Kind]reflect.Type{}

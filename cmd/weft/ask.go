@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 
 	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/internal/client"
+	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/transport"
@@ -34,16 +34,9 @@ func (k *keyFile) Decode(line *kong.DecodeContext) error {
 	if err := line.Scan.PopValueInto("file", &path); err != nil {
 		return err
 	}
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	digits, err := mad.ParseGUID(strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")))
-	if err != nil {
-		return fmt.Errorf("%s must hold only the key, as up to 16 hexadecimal digits", path) // err would quote it
-	}
-	k.Key = mad.Key(digits)
-	return nil
+	key, err := config.ReadKey(path)
+	k.Key = key
+	return err
 }
 
 // clientFlags are embedded by every command that asks the subnet administrator.

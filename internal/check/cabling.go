@@ -151,18 +151,10 @@ func (c *checker) scope(plan []expectation) func(fabric.End) bool {
 func (c *checker) resolve(rows []formats.Cable) (plan []expectation, err error) {
 	names, claimed := c.Directory(), map[fabric.End]expectation{}
 	for _, row := range rows {
-		var e expectation
-		var options [2][]fabric.End
-		for i := range options {
-			e.labels[i] = row.Devices[i] + " " + row.Ports[i]
-			if options[i], err = c.candidates(names, row.Devices[i], row.Ports[i]); err != nil {
-				return nil, row.Errorf("%w", err)
-			}
-			if len(options[i]) > 1 {
-				e.labels[i] += fmt.Sprintf(" (which fits %d ports)", len(options[i]))
-			}
+		e, err := c.expect(names, row)
+		if err != nil {
+			return nil, err
 		}
-		e.ends = c.choose(options)
 		for _, side := range [...]expectation{e, e.reversed()} {
 			if other, ok := claimed[side.ends[0]]; ok && other.ends != side.ends {
 				return nil, row.Errorf("the plan joins %s to both %s and %s", side.labels[0], other.labels[1], side.labels[1])
@@ -175,6 +167,21 @@ func (c *checker) resolve(rows []formats.Cable) (plan []expectation, err error) 
 		delete(claimed, fabric.End{})
 	}
 	return plan, nil
+}
+
+func (c *checker) expect(names fabric.Directory, row formats.Cable) (e expectation, err error) {
+	var options [2][]fabric.End
+	for i := range options {
+		e.labels[i] = row.Devices[i] + " " + row.Ports[i]
+		if options[i], err = c.candidates(names, row.Devices[i], row.Ports[i]); err != nil {
+			return e, row.Errorf("%w", err)
+		}
+		if len(options[i]) > 1 {
+			e.labels[i] += fmt.Sprintf(" (which fits %d ports)", len(options[i]))
+		}
+	}
+	e.ends = c.choose(options)
+	return e, nil
 }
 
 // choose settles names that fit several ports, as a host's with several adapters does: by the cable that is there.

@@ -88,8 +88,8 @@ func (d *differ) cables() {
 	}
 	for _, e := range plan {
 		if at := e.ends[0]; at.Valid() && e.ends[1].Valid() && d.b.Port(at).Peer == e.ends[1] {
-			if now := d.b.Stated(at); below(now, e.signal) || below(e.signal, now) {
-				d.add("link-changed", d.b.refs(e.ends[:]...), "%v ran at %s, and runs at %s", e, rate(e.signal), rate(now))
+			if now := d.b.Stated(at); Below(now, e.signal) || Below(e.signal, now) {
+				d.add("link-changed", d.b.refs(e.ends[:]...), "%v ran at %s, and runs at %s", e, Rate(e.signal), Rate(now))
 			}
 		}
 	}

@@ -14,7 +14,7 @@ func (c *checker) links(planned map[fabric.End]events.Signal) {
 	for _, at := range c.cables() {
 		peer, has := c.Port(at).Peer, c.Stated(at)
 		slow := func(list *Findings, why string, want events.Signal) {
-			list.add("slow-link", c.refs(at, peer), "%s runs at %s, but %s %s", c.cable(at), rate(has), why, rate(want))
+			list.add("slow-link", c.refs(at, peer), "%s runs at %s, but %s %s", c.cable(at), Rate(has), why, Rate(want))
 		}
 		if c.Manager.Started != nil && !c.Active(at) {
 			c.Faults.add("inactive-link", c.refs(at, peer), "%s is not Active", c.cable(at))
@@ -22,14 +22,14 @@ func (c *checker) links(planned map[fabric.End]events.Signal) {
 		// No file says what a port could do, so its neighbours are the witnesses.
 		usual, certain := c.usual(at, peer)
 		switch {
-		case below(has, planned[at]):
+		case Below(has, planned[at]):
 			slow(&c.Faults, "the plan says", planned[at])
-		case below(has, c.Least):
+		case Below(has, c.Least):
 			slow(&c.Faults, "every link should have", c.Least)
 		case planned[at].Mbps() > 0 || c.Least.Mbps() > 0 || c.IsDesign(): // it is as it was meant to be
-		case below(has, usual) && (certain && has.Speed != mad.FDR10 || has.Width.Lanes() < usual.Width.Lanes()):
+		case Below(has, usual) && (certain && has.Speed != mad.FDR10 || has.Width.Lanes() < usual.Width.Lanes()):
 			slow(&c.Faults, "links like it run at", usual)
-		case below(has, usual): // adapters of unknown make differ in age, and some cables are sold as FDR10
+		case Below(has, usual): // adapters of unknown make differ in age, and some cables are sold as FDR10
 			slow(&c.Warnings, "its neighbours, which may be newer, run at", usual)
 		case has.Width == mad.Width1x:
 			slow(&c.Faults, "a sound cable gives", events.Signal{Width: mad.Width4x})
@@ -37,12 +37,13 @@ func (c *checker) links(planned map[fabric.End]events.Signal) {
 	}
 }
 
-// below passes over what either leaves unsaid.
-func below(has, want events.Signal) bool {
+// Below reports whether a link is narrower or slower than wanted. It passes over what either leaves unsaid.
+func Below(has, want events.Signal) bool {
 	return has.Width != 0 && has.Width.Lanes() < want.Width.Lanes() || has.Speed != 0 && has.Speed.Mbps() < want.Speed.Mbps()
 }
 
-func rate(s events.Signal) string {
+// Rate spells a width and a speed.
+func Rate(s events.Signal) string {
 	var words []string
 	if s.Width != 0 {
 		words = append(words, s.Width.String())

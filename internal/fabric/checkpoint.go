@@ -71,6 +71,7 @@ func (f *Fabric) appendState(all []events.Body, n *Node) []events.Body {
 func (m Manager) checkpoint() (all []events.Body) {
 	all = appendKnown(all, m.Started)
 	all = appendKnown(all, m.Role)
+	all = appendKnown(all, m.Policy)
 	all = appendKnown(all, m.Claimed)
 	all = appendKnown(all, m.Routes)
 	all = appendKnown(all, m.Up)

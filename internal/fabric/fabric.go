@@ -43,6 +43,7 @@ type Manager struct {
 	Up      *events.SubnetUp
 	Stopped *events.ManagerStopped
 	Routes  *events.RoutesPlanned // the latest plan of any epoch
+	Policy  *events.PolicyApplied // the latest of any epoch
 }
 
 // Lease is a block of LIDs that belongs to a port, present or not.

@@ -63,11 +63,13 @@ func (f *Fabric) Add(body events.Body) error {
 func (m *Manager) add(body events.Body) {
 	switch e := body.(type) {
 	case *events.ManagerStarted:
-		*m = Manager{Started: e, Routes: m.Routes}
+		*m = Manager{Started: e, Routes: m.Routes, Policy: m.Policy}
 	case *events.RoleChanged:
 		if m.Role = e; e.State != mad.SMMaster {
 			m.Claimed, m.Up = nil, nil
 		}
+	case *events.PolicyApplied:
+		m.Policy = e
 	case *events.SubnetClaimed:
 		m.Claimed = e
 	case *events.SubnetUp:

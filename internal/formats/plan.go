@@ -13,13 +13,16 @@ import (
 
 // Cable is a row of a cabling plan, as it is written there.
 type Cable struct {
-	Origin
-	Devices, Ports [2]string
+	Origin  `json:"-"`
+	Devices [2]string `json:"devices"`
+	Ports   [2]string `json:"ports"`
+	LID     mad.LID   `json:"lid,omitzero"` // of the second device's port, from a column EndLID
 }
 
 var (
 	planStart   = regexp.MustCompile(`(?i)(?:start|end)[ _]?(?:device|port)["\s]*?([,;\t|]).*(?:start|end)[ _]?(?:device|port)|^[^#,;\t][^,;\t]*([,;\t])["\s]*port\s*\d+["\s]*[,;\t]`)
 	planHeading = regexp.MustCompile(`(?i)^#?\s*(?:fields:)?\s*(start|end)[ _]?(device|port)\s*$`)
+	lidHeading  = regexp.MustCompile(`(?i)^\s*end[ _]?lid\s*$`)
 )
 
 // planReader reads a cabling plan. It takes the rest of the file, since a quoted cell may run over several lines.
@@ -29,11 +32,12 @@ type planReader struct {
 	last  int // the line that rows has reached
 	rows  strings.Builder
 	comma rune
+	lids  int // the column of LIDs, or -1
 }
 
 func openPlan(s *scanner, into *Files) reader {
 	m := planStart.FindStringSubmatch(s.text)
-	return &planReader{scanner: s, into: into, last: 1, comma: rune((m[1] + m[2])[0])}
+	return &planReader{scanner: s, into: into, last: 1, lids: -1, comma: rune((m[1] + m[2])[0])}
 }
 
 func (r *planReader) read(string) bool {
@@ -73,6 +77,7 @@ func (r *planReader) end() {
 }
 
 func (r *planReader) readHeader(at Origin, row []string) (columns []int) {
+	r.lids = slices.IndexFunc(row, lidHeading.MatchString)
 	for _, want := range [...]string{"StartDevice", "StartPort", "EndDevice", "EndPort"} {
 		column := slices.IndexFunc(row, func(cell string) bool { return strings.EqualFold(planHeading.ReplaceAllString(cell, "$1$2"), want) })
 		if column < 0 {
@@ -85,7 +90,11 @@ func (r *planReader) readHeader(at Origin, row []string) (columns []int) {
 
 func (r *planReader) readRow(at Origin, row []string, columns []int) {
 	cell := func(i int) string { return mad.Description([]byte(strings.TrimSpace(row[columns[i]]))) }
-	c := Cable{at, [2]string{cell(0), cell(2)}, [2]string{cell(1), cell(3)}}
+	c := Cable{Origin: at, Devices: [2]string{cell(0), cell(2)}, Ports: [2]string{cell(1), cell(3)}}
+	if r.lids >= 0 && r.lids < len(row) {
+		r.Line = at.Line
+		c.LID = r.lid(strings.TrimSpace(row[r.lids]), 10)
+	}
 	switch {
 	case c.Devices[1] == "" && c.Ports[1] == "": // an empty row, or a port that is to stay free
 	case slices.Contains(c.Devices[:], "") || slices.Contains(c.Ports[:], ""):

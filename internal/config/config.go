@@ -1,0 +1,163 @@
+// Package config reads Weft's configuration file, and the files that it names.
+//
+// To add a section, add a field to Sections. Its fields go by their JSON names,
+// and a type with a method Check() error has its error given a line.
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/formats"
+	"github.com/weft-fabric/weft/internal/policy"
+)
+
+// Sections are the parts of the file that concern this manager, and not the
+// fabric. They are recorded in the log, so a password must be a Secret.
+type Sections struct {
+	// Flags are the file's values for the flags of `weft run`, by name.
+	Flags map[string]string `json:"flags,omitzero" config:"-"`
+}
+
+// Secret is text that is read from the file, and never recorded.
+type Secret string
+
+// MarshalText writes nothing.
+func (Secret) MarshalText() ([]byte, error) { return nil, nil }
+
+// Files are where a configuration comes from. Either may be empty.
+type Files struct {
+	Config     string `json:"config,omitzero"`
+	Partitions string `json:"partitions,omitzero"` // in OpenSM's format; it overrides the other's partitions
+}
+
+// Config is a configuration with all its files read.
+type Config struct {
+	Files
+	Sections
+	Policy  *policy.Policy
+	Secrets policy.Secrets
+
+	lines map[string]int
+}
+
+// document is the file, less its flags.
+type document struct {
+	policy.Spec
+	Sections
+	PartitionsFile string `json:"partitions-file"`
+	QoSPolicyFile  string `json:"qos-policy-file"`
+}
+
+// Load reads a configuration. Whoever uses it must still check its Flags.
+func Load(files Files) (*Config, error) {
+	c := &Config{Files: Files{absolute("", files.Config), absolute("", files.Partitions)}, lines: map[string]int{}}
+	var doc document
+	if c.Config != "" {
+		text, err := formats.ReadText(c.Config)
+		if err == nil {
+			err = c.parse(text, &doc)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	err := c.resolve(&doc)
+	if err != nil {
+		return nil, err
+	}
+	c.Sections = doc.Sections
+	c.Policy, err = policy.New(doc.Spec)
+	if fault, ok := errors.AsType[*policy.Error](err); ok {
+		err = c.Errorf(fault.Value, "%w", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Errorf makes an error that points at the line where a word was.
+func (c *Config) Errorf(word, format string, args ...any) error {
+	if line := c.lines[word]; line > 0 {
+		return formats.Origin{Path: c.Config, Line: line}.Errorf(format, args...)
+	}
+	return fmt.Errorf("%s: %w", cmp.Or(c.Config, c.Partitions), fmt.Errorf(format, args...))
+}
+
+// Path finds a file that the configuration names: a relative path starts beside it.
+func (c *Config) Path(name string) string { return absolute(filepath.Dir(c.Config), name) }
+
+func absolute(dir, path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	full, _ := filepath.Abs(filepath.Join(dir, path))
+	return full
+}
+
+func (c *Config) parse(text string, doc *document) error {
+	var file, more yaml.Node
+	parser, d := yaml.NewDecoder(strings.NewReader(text)), &decoder{path: c.Config, lines: c.lines}
+	switch err := parser.Decode(&file); {
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("%s is empty: is it still being written? For no settings at all, write {}", c.Config)
+	case err != nil:
+		return fmt.Errorf("%s, %s: check the indentation, and put quotes round patterns with * or [", c.Config, strings.TrimPrefix(err.Error(), "yaml: "))
+	case !errors.Is(parser.Decode(&more), io.EOF):
+		return fmt.Errorf("%s holds more than one YAML document: remove the --- between them", c.Config)
+	}
+	// A plain value at the top is a flag's, unless a field can take it.
+	top, flags, fields := file.Content[0], &yaml.Node{Kind: yaml.MappingNode}, fieldsOf(reflect.TypeFor[document]())
+	if top.Kind == yaml.MappingNode {
+		pairs := top.Content
+		top.Content = nil
+		for pair := range slices.Chunk(pairs, 2) {
+			into := top
+			if fields[pair[0].Value] == nil && pair[1].Kind == yaml.ScalarNode {
+				into = flags
+			}
+			into.Content = append(into.Content, pair...)
+		}
+	}
+	if err := d.decode("the file", top, reflect.ValueOf(doc).Elem()); err != nil || len(flags.Content) == 0 {
+		return err
+	}
+	return d.decode("the file", flags, reflect.ValueOf(&doc.Flags).Elem())
+}
+
+// Record is the event that puts the configuration in force.
+func (c *Config) Record() *events.PolicyApplied {
+	sections := c.Sections
+	sections.Flags = c.PublicFlags()
+	spec, _ := json.Marshal(c.Policy.Spec) // neither holds what JSON cannot
+	settings, _ := json.Marshal(sections)
+	return &events.PolicyApplied{Config: c.Config, Partitions: c.Partitions, Policy: string(spec), Settings: string(settings)}
+}
+
+// PublicFlags leaves out a URL with a password or a token in it.
+func (s Sections) PublicFlags() map[string]string {
+	flags := maps.Clone(s.Flags)
+	maps.DeleteFunc(flags, func(name, value string) bool { return strings.HasSuffix(name, "url") && strings.Contains(value, "@") })
+	return flags
+}
+
+// Recorded is the configuration of an event, without its secrets. Without an event it is empty.
+func Recorded(e *events.PolicyApplied) (c *Config, err error) {
+	c = &Config{}
+	if c.Policy, err = policy.Recorded(e); err == nil && e != nil {
+		c.Files, err = Files{e.Config, e.Partitions}, json.Unmarshal([]byte(e.Settings), &c.Sections)
+	}
+	return c, err
+}

@@ -1,0 +1,66 @@
+// Package policy says what each port and link of a fabric should be: its
+// partitions, its lanes, its place in the cabling. It does no I/O.
+package policy
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/weft-fabric/weft/events"
+)
+
+// Spec is a policy as it is written. Its JSON names are the configuration file's.
+type Spec struct {
+	Groups     map[string]Group `json:"groups,omitzero"`
+	Partitions []Partition      `json:"partitions,omitzero"`
+	Enforce    Enforcement      `json:"enforce,omitzero"`
+	QoS        *QoS             `json:"qos,omitzero"`
+	MaxVLs     VLs              `json:"max-vls,omitzero"`
+	Keys       Keys             `json:"keys,omitzero"`
+	Links      Links            `json:"links,omitzero"`
+	Cabling    Cabling          `json:"cabling,omitzero"`
+	LIDs       Pins             `json:"lids,omitzero"`
+}
+
+// Policy is a Spec that has been checked and indexed. It never changes, so any goroutine may use it.
+type Policy struct {
+	Spec
+	sets       sets
+	grants     map[set]grant
+	partitions map[PKey]*Partition
+	rules      []rule
+}
+
+// Error is a fault in a Spec. Value is a word of it that shows where.
+type Error struct {
+	Value string
+	Text  string
+}
+
+func (e *Error) Error() string { return e.Text }
+
+func errorAt(value, format string, args ...any) error {
+	return &Error{value, fmt.Sprintf(format, args...)}
+}
+
+// New checks a Spec, which must not change afterwards.
+func New(spec Spec) (*Policy, error) {
+	p := &Policy{Spec: spec}
+	for _, step := range []func() error{p.indexGroups, p.indexPartitions, p.indexRules, p.checkPins} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// Recorded is the policy of an event. Without one it is the policy that asks for nothing.
+func Recorded(e *events.PolicyApplied) (*Policy, error) {
+	var spec Spec
+	if e != nil {
+		if err := json.Unmarshal([]byte(e.Policy), &spec); err != nil {
+			return nil, fmt.Errorf("the policy in the log cannot be read: %w", err)
+		}
+	}
+	return New(spec)
+}

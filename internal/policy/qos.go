@@ -1,0 +1,201 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+const (
+	dropLane       = 15
+	maxArbitration = 2 * len(mad.VLArbitrationBlock{})
+)
+
+// QoS is the tables of each sort of port, and the rules that give paths their service levels.
+type QoS struct {
+	Tables
+	Adapters    Tables `json:"adapters,omitzero"`
+	Routers     Tables `json:"routers,omitzero"`
+	SwitchPorts Tables `json:"switch-ports,omitzero"`
+	SwitchPort0 Tables `json:"switch-port0,omitzero"`
+	Rules       []Rule `json:"rules,omitzero"`
+}
+
+// Tables are a port's lanes. What is left out is as for all ports, or else as OpenSM has it.
+type Tables struct {
+	SLToVL    []uint   `json:"sl2vl,omitzero"`
+	High      []Weight `json:"high,omitzero"`
+	Low       []Weight `json:"low,omitzero"`
+	HighLimit *uint8   `json:"high-limit,omitzero"`
+}
+
+// Check says what is wrong with the tables.
+func (t Tables) Check() error {
+	switch {
+	case t.SLToVL != nil && (len(t.SLToVL) != len(mad.SLToVLTable{}) || slices.Max(t.SLToVL) > dropLane):
+		return fmt.Errorf("sl2vl is %v: list 16 lanes from 0 to 15, one for each service level", t.SLToVL)
+	case max(len(t.High), len(t.Low)) > maxArbitration:
+		return fmt.Errorf("an arbitration table has more than %d entries: remove some", maxArbitration)
+	}
+	return nil
+}
+
+// Weight is an entry of an arbitration table. As text it is lane:weight.
+type Weight mad.VLWeight
+
+// MarshalText writes lane:weight.
+func (w Weight) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%d:%d", w.VL, w.Weight), nil }
+
+// UnmarshalText reads lane:weight.
+func (w *Weight) UnmarshalText(text []byte) error {
+	if _, err := fmt.Sscanf(string(text)+"\n", "%v:%v\n", &w.VL, &w.Weight); err != nil || w.VL >= dropLane {
+		return fmt.Errorf("%.40q is not a lane from 0 to 14 and a weight from 0 to 255: write it like 1:64", text)
+	}
+	return nil
+}
+
+// Lanes is what a port's tables should hold.
+type Lanes struct {
+	SLToVL    mad.SLToVLTable
+	High, Low [maxArbitration]mad.VLWeight
+	HighLimit uint8
+}
+
+// Lanes gives the tables of a port with so many lanes. Lanes that it lacks fold onto those that it has.
+func (q *QoS) Lanes(node mad.NodeType, port uint8, vls mad.VLs) (l Lanes) {
+	own := q.Adapters
+	switch {
+	case node == mad.Router:
+		own = q.Routers
+	case node == mad.Switch && port == 0:
+		own = q.SwitchPort0
+	case node == mad.Switch:
+		own = q.SwitchPorts
+	}
+	for vl := range uint8(dropLane) {
+		l.SLToVL[vl], l.High[vl].VL, l.Low[vl] = vl, vl, mad.VLWeight{VL: vl, Weight: 4}
+	}
+	l.SLToVL[15], l.High[0].Weight, l.Low[0].Weight = 7, 4, 0
+	for _, t := range [...]Tables{q.Tables, own} {
+		for sl, vl := range t.SLToVL {
+			l.SLToVL[sl] = uint8(vl)
+		}
+		overwrite(&l.High, t.High)
+		overwrite(&l.Low, t.Low)
+		l.HighLimit = *cmp.Or(t.HighLimit, &l.HighLimit)
+	}
+	mask := uint8(1)<<(max(vls, 1)-1) - 1
+	for sl, vl := range l.SLToVL {
+		if vl != dropLane {
+			l.SLToVL[sl] &= mask
+		}
+	}
+	for i := range maxArbitration {
+		l.High[i].VL &= mask
+		l.Low[i].VL &= mask
+	}
+	return l
+}
+
+func overwrite(table *[maxArbitration]mad.VLWeight, with []Weight) {
+	if with != nil {
+		clear(table[:])
+	}
+	for i, w := range with {
+		table[i] = mad.VLWeight(w)
+	}
+}
+
+// Rule gives a level to the paths that meet all of its conditions.
+type Rule struct {
+	Name     string   `json:"name,omitzero"`
+	From     []Member `json:"from,omitzero"`
+	To       []Member `json:"to,omitzero"`
+	PKeys    []Range  `json:"pkeys,omitzero"`
+	Services []Range  `json:"services,omitzero"`
+	Classes  []Range  `json:"classes,omitzero"`
+
+	SL         *mad.SL `json:"sl"`
+	MTU        mad.MTU `json:"mtu,omitzero"`  // at most
+	Rate       Rate    `json:"rate,omitzero"` // at most
+	PacketLife *uint8  `json:"packet-life,omitzero"`
+	Within     []Range `json:"within,omitzero"` // the partitions that such a path may use
+}
+
+// Check says what is wrong with a rule by itself.
+func (r Rule) Check() error {
+	if r.SL == nil {
+		return errors.New("a rule needs an sl")
+	}
+	return cmp.Or(atMost("sl", *r.SL, 15), checkMTU(r.MTU), atMost("packet-life", valueOf(r.PacketLife), 63))
+}
+
+type rule struct {
+	*Rule
+	from, to set // setAll if the rule does not say
+}
+
+func (p *Policy) indexRules() error {
+	for i := range valueOf(p.QoS).Rules {
+		r := rule{Rule: &p.QoS.Rules[i]}
+		if len(r.From) > 0 {
+			r.from = p.sets.add()
+		}
+		if len(r.To) > 0 {
+			r.to = p.sets.add()
+		}
+		if err := cmp.Or(p.sets.include(r.from, r.From...), p.sets.include(r.to, r.To...)); err != nil {
+			return err
+		}
+		p.rules = append(p.rules, r)
+	}
+	return nil
+}
+
+// Level is what a path gets. Its SL is nil if the requester may choose.
+type Level struct {
+	Rule
+	Barred bool // the path may not use this partition
+}
+
+// Level judges a path in the partition that the request gives: by the first
+// rule that fits, or else by the partition. The mask says whether the request has a service ID or a class.
+func (p *Policy) Level(f *fabric.Fabric, from, to fabric.End, request *mad.PathRecord, mask mad.Mask) Level {
+	if p.QoS == nil {
+		return Level{}
+	}
+	var in [2][]set
+	has := func(side int, at fabric.End, id set) bool {
+		if id != setAll && in[side] == nil {
+			in[side] = p.claimed(f, at)
+		}
+		return id == setAll || slices.Contains(in[side], id)
+	}
+	asks := func(list []Range, component mad.Mask, n uint64) bool {
+		return len(list) == 0 || mask&component != 0 && admits(list, n)
+	}
+	for _, r := range p.rules {
+		if admitsKey(r.PKeys, request.PKey) && asks(r.Services, mad.PathServiceID, uint64(request.ServiceID)) &&
+			asks(r.Classes, mad.PathQoSClass, uint64(request.QoSClass)) && has(0, from, r.from) && has(1, to, r.to) {
+			return Level{*r.Rule, !admitsKey(r.Within, request.PKey)}
+		}
+	}
+	if part := p.partitions[PKey(request.PKey.Partition())]; part != nil && part.SL != nil {
+		return Level{Rule: Rule{Name: "partition " + part.Name, SL: part.SL}}
+	}
+	return Level{}
+}
+
+// partitionSL is the level of the first rule that asks for nothing but this partition.
+func (p *Policy) partitionSL(key mad.PKey) *mad.SL {
+	for _, r := range p.rules {
+		if len(r.From)+len(r.To)+len(r.Services)+len(r.Classes) == 0 && admitsKey(r.PKeys, key) {
+			return r.SL
+		}
+	}
+	return nil
+}
