@@ -22,5 +22,5 @@ func ReadText(path string) (string, error) {
 	if len(text) > maxText {
 		err = fmt.Errorf("%s is larger than %d MiB, which no configuration is", path, maxText>>20)
 	}
-	return returns.ReplaceAllLiteralString(string(text), "\n"), err
+	return tidy(string(text)), err
 }
