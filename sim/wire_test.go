@@ -180,7 +180,7 @@ func TestChanceRepeatsFromTheSeed(t *testing.T) {
 func TestMulticast(t *testing.T) {
 	const mlid = mad.MinMulticastLID + 33
 	w := running(t)
-	program := func(path mad.Path, ports uint16) { w.set(path, mad.AttrMFT, 1, &mad.MFTBlock{1: ports}) }
+	program := func(path mad.Path, ports uint16) { w.ok(w.set(path, mad.AttrMFT, 1, &mad.MFTBlock{1: ports})) }
 	copies := func() string { return fmt.Sprint(must(w.Multicast(bee, 1, mlid))) }
 	program(toLeft, 1<<1|1<<3)
 	program(toRight, 1<<1|1<<2|1<<3)
