@@ -188,10 +188,9 @@ type ration struct {
 	used   map[mad.GUID]int
 }
 
-func (r *ration) take(port mad.GUID, now time.Time) bool {
+func (r *ration) spent(port mad.GUID, now time.Time) bool {
 	if r.used == nil || now.Sub(r.began) >= r.period {
 		r.began, r.used = now, map[mad.GUID]int{}
 	}
-	r.used[port]++
-	return r.used[port] <= r.limit
+	return r.used[port] >= r.limit
 }

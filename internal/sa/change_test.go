@@ -131,7 +131,7 @@ func TestQuotas(t *testing.T) {
 		}
 		refused(s, mad.StatusNoResources, 1, mad.Set, record(1, 20), mask)
 		must(s, 1, 2, mad.Set, record(2, 20), mask)
-		for range 19 {
+		for range 20 {
 			must(s, 1, 1, mad.Set, record(1, 0), mask)
 		}
 		refused(s, errSilent, 1, mad.Set, record(1, 0), mask)

@@ -144,7 +144,7 @@ func (q *Query) portInfos() {
 				info.LinkSpeedActive, info.LinkSpeedEnabled = qdr, info.LinkSpeedEnabled|qdr
 				info.LinkSpeedSupported |= qdr
 			}
-			r.LID, info.MKey = o.LID, 0
+			r.LID, info.MKey, info.ClientReregister = o.LID, 0, false
 			q.emit(&r)
 		}
 	}
@@ -276,9 +276,10 @@ func (q *Query) arbitrationTables() {
 			low, high := info.VLArbitrationLowCap, info.VLArbitrationHighCap
 			for i, exists := range [...]bool{low > 0, low > size, high > 0, high > size} {
 				r := mad.VLArbitrationRecord{LID: o.LID, Port: port, Block: uint8(mad.VLArbitrationLow + i)}
-				if exists && q.fetch(o, mad.AttrVLArbitration, mad.VLArbitrationModifier(port, r.Block), &r.Weights) {
-					q.emit(&r)
+				if exists && (!q.has(mad.VLArbitrationRecordBlock) || r.Block == want.Block) {
+					q.fetch(o, mad.AttrVLArbitration, mad.VLArbitrationModifier(port, r.Block), &r.Weights)
 				}
+				q.emit(&r) // tools ask for all four blocks, and take a missing one for a fault
 			}
 		}
 	}

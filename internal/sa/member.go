@@ -169,7 +169,8 @@ func (q *Query) mismatch(r *mad.MCMemberRecord, g *events.Group) string {
 }
 
 func (q *Query) refuse(end fabric.End, mgid mad.GID, status mad.Status, reason string) {
-	if q.fail(status); q.admin.refusals.take(q.port.GUID, q.admin.manager.Now()) {
+	if q.fail(status); !q.admin.refusals.spent(q.port.GUID, q.admin.manager.Now()) {
+		q.admin.refusals.used[q.port.GUID]++
 		q.record(&events.JoinRefused{Client: q.client(end), MGID: mgid, Reason: reason})
 	}
 }

@@ -86,10 +86,14 @@ func (q *Query) run(f *fabric.Fabric, steps int) []byte {
 		q.fail(mad.StatusBadVersion)
 	case serve == nil:
 		q.fail(mad.StatusBadAttribute)
-	case changes && !q.admin.changes.take(q.port.GUID, q.admin.manager.Now()):
+	case !changes:
+		serve(q)
+	case q.admin.changes.spent(q.port.GUID, q.admin.manager.Now()):
 		q.fail(unanswered)
 	default:
-		serve(q)
+		if serve(q); q.status == mad.StatusOK {
+			q.admin.changes.used[q.port.GUID]++
+		}
 	}
 	return q.finish()
 }

@@ -54,7 +54,7 @@ func (q *Query) services() {
 func (q *Query) serviceRequest(r *mad.ServiceRecord) (s events.Service, old *events.ServiceRegistered) {
 	end := q.end
 	if !r.GID.IsMulticast() {
-		end = q.byGID(r.GID)
+		end = q.f.ByAnyGUID(r.GID.GUID()) // clients give all sorts of prefix
 	}
 	if !end.Valid() || !q.controls(end) {
 		q.fail(mad.StatusDenied)
