@@ -19,9 +19,9 @@ import (
 func TestKilledAtAnyMoment(t *testing.T) {
 	const variable = "WEFT_TEST_VICTIM"
 	if dir := os.Getenv(variable); dir != "" {
-		w := logtest.Open(t, dir, store.Options{MaxBytes: 300_000})
+		w := logtest.Open(t, dir, store.Options{MaxBytes: 300_000}.Eager())
 		for {
-			w.Record(slices.Repeat([]events.Body{&events.Trap{}}, 1+rand.IntN(2000))...)
+			w.Record(slices.Repeat([]events.Body{&events.Trap{}}, 1+rand.IntN(200))...)
 			fmt.Println(w.Flush())
 		}
 	}

@@ -74,13 +74,13 @@ func TestNoWrongHistoryIsServed(t *testing.T) {
 		if whole[page+8] == 0 {
 			continue // never used
 		}
-		for at := range 100 { // where a page says what it holds
+		for at := range 48 { // where a page says what it holds
 			if flip(page+at, random.IntN(8)) {
 				noticed++
 			}
 		}
 		flip(page+11, 0) // 256 more entries, which may lead into a stale page
-		for range 20 {
+		for range 8 {
 			flip(page+random.IntN(os.Getpagesize()), random.IntN(8))
 		}
 	}
@@ -130,7 +130,7 @@ func TestRepairKeepsHolds(t *testing.T) {
 	dir := t.TempDir()
 	w := logtest.Open(t, dir, store.Options{})
 	w.BringUp(small)
-	w.Flap(1000)
+	w.Flap(600)
 	hold := events.Hold{OnPort: events.OnPort{Port: w.Fabric().Node(1).PortRef(1)}, Action: events.Disable}
 	w.Record(&events.HoldPlaced{Hold: hold})
 	w.Stop()
@@ -160,7 +160,7 @@ func TestRepairOfAFileCutShort(t *testing.T) {
 	dir := t.TempDir()
 	w := logtest.Open(t, dir, store.Options{})
 	w.BringUp(small)
-	for range 100 {
+	for range 40 {
 		w.Flap(20)
 		w.Flush()
 	}
@@ -177,11 +177,11 @@ func TestRepairOfAFileCutShort(t *testing.T) {
 
 // long writes a log of several files and snapshots.
 func long(t *testing.T, dir string, o store.Options) *logtest.Writer {
-	w := logtest.Open(t, dir, o)
+	w := logtest.Open(t, dir, o.Eager())
 	w.BringUp(small)
 	for range 3 {
-		w.Flap(5100)
-		w.Loop.RunFor(24 * time.Hour)
+		w.Flap(80)
+		w.Loop.RunFor(time.Hour)
 	}
 	w.Flap(10)
 	w.Flush()

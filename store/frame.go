@@ -138,11 +138,11 @@ func (f frame) decode() ([]events.Event, error) {
 	}
 	buffer := borrow()
 	defer buffers.Put(buffer)
-	buffer.Grow(2 * frameBytes)
 	plain, err := decompressor().DecodeAll(payload, buffer.AvailableBuffer())
 	if err != nil {
 		return nil, err
 	}
+	*buffer = *bytes.NewBuffer(plain) // keep it if it grew
 	return decodePlain(plain, f.last)
 }
 

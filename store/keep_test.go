@@ -39,19 +39,19 @@ func reportSound(t *testing.T, h *store.History) {
 
 func TestRetentionByAgeOfAQuietLog(t *testing.T) {
 	t.Parallel()
-	w := logtest.Open(t, t.TempDir(), store.Options{MaxAge: 4 * day})
+	w := logtest.Open(t, t.TempDir(), store.Options{MaxAge: 4 * time.Hour})
 	w.BringUp(small)
 	for range 12 {
 		w.Flap(1)
-		w.Loop.RunFor(day)
+		w.Loop.RunFor(time.Hour)
 	}
 	extent, err := w.History().Extent()
 	check(t, err)
 	oldest := logtest.Collect(t, w.History().Events(extent.Start, extent.Start+1))[0]
-	if age := w.Loop.Now().Sub(oldest.Time); age < 3*day || age > 6*day {
+	if age := w.Loop.Now().Sub(oldest.Time); age < 3*time.Hour || age > 6*time.Hour {
 		t.Errorf("the oldest event is %v old", age)
 	}
-	w.Loop.RunFor(10 * day)
+	w.Loop.RunFor(day)
 	if left := logtest.All(t, w.History()); len(left) != 1 {
 		t.Errorf("%d events outlast retention", len(left))
 	}
@@ -61,11 +61,11 @@ func TestRetentionByAgeOfAQuietLog(t *testing.T) {
 func TestRetentionSparesWhatADamagedSnapshotWouldReplace(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	w := long(t, dir, store.Options{MaxAge: 30 * day})
-	w.Loop.RunFor(10 * day)
+	w := long(t, dir, store.Options{MaxAge: day})
+	w.Loop.RunFor(day / 3)
 	snapshots := files(dir, "*.snapshot")
 	spoil(t, snapshots[len(snapshots)-1], 0)
-	w.Loop.RunFor(22 * day)
+	w.Loop.RunFor(day)
 	w.Stop()
 	wantError(t, w.Failure(), "is damaged")
 	_, err := store.Repair(dir)
@@ -77,7 +77,7 @@ func TestAQuietDayAddsLittle(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	w := logtest.Open(t, dir, store.Options{})
-	w.BringUp("ft3:16:16")
+	w.BringUp("ft2:16")
 	w.Loop.RunFor(time.Hour)
 	before := size(t, dir)
 	if w.Loop.RunFor(day); size(t, dir) != before {

@@ -49,6 +49,8 @@ type Options struct {
 	// History is deleted once it is older than MaxAge, or the log is larger than MaxBytes.
 	MaxAge   time.Duration
 	MaxBytes int64
+
+	snapshotWeight int // tests lower it
 }
 
 // Log is the writing end of a history. Its methods are for the loop, unless they say otherwise.

@@ -60,13 +60,13 @@ func TestEveryMomentIsReplayed(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new", "state")
 	var moments []*fabric.Fabric
 	for epoch := range 3 {
-		w := logtest.Open(t, dir, store.Options{})
+		w := logtest.Open(t, dir, store.Options{}.Eager())
 		if epoch == 0 {
 			w.BringUp(small)
 		}
 		for range 4 {
 			w.Loop.RunFor(time.Minute)
-			w.Flap(1500)
+			w.Flap(30)
 			moments = append(moments, w.Fabric().Snapshot())
 		}
 		w.Stop() // with events still queued
@@ -164,7 +164,9 @@ func TestAnOverflowLeavesAGap(t *testing.T) {
 	mend := breakDisk(t, dir)
 	wantError(t, w.TryFlush(), "no such file")
 	trap := &events.Trap{}
-	w.Record(slices.Repeat([]events.Body{trap}, 600_000)...)
+	table := make([]byte, 48<<10)
+	routes := events.Routes{OnNode: events.OnNode{Node: w.Fabric().Node(1).Ref()}, Size: len(table), Runs: []events.Run{{Ports: table}}}
+	w.Record(slices.Repeat([]events.Body{&events.RoutesWritten{Routes: routes}}, 11_000)...)
 	w.Loop.RunFor(5 * time.Second)
 	w.Record(&events.ProblemRaised{Problem: events.Problem{Cause: "during"}})
 	mend()

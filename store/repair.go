@@ -102,11 +102,12 @@ type damagedFile struct {
 func (h *History) survey(files listing) (s survey, err error) {
 	for _, f := range files.all() {
 		bad, err := h.examine(f)
-		if err != nil {
+		switch {
+		case err != nil:
 			return s, err
-		} else if bad != nil {
+		case bad != nil:
 			s.damaged = append(s.damaged, *bad)
-		} else if f.isSnapshot() {
+		case f.isSnapshot():
 			s.snapshots = append(s.snapshots, f)
 		}
 		end, err := h.summary(f)

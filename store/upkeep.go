@@ -95,7 +95,9 @@ func (l *Log) tend(g *group, err error) {
 	u.timer = l.loop.After(lull, l.idle)
 }
 
-func (l *Log) snapshotWeight() int { return snapshotWeight + snapshotWeightPerNode*l.fabric.IDs() }
+func (l *Log) snapshotWeight() int {
+	return cmp.Or(l.options.snapshotWeight, snapshotWeight+snapshotWeightPerNode*l.fabric.IDs())
+}
 
 // idle runs in a lull, and then now and again while nothing happens.
 func (l *Log) idle() {
