@@ -35,12 +35,19 @@ const (
 	shares = 4
 )
 
+// hop is an arc in a quarter of the space: a cold start reads every one for every switch.
+type hop uint32
+
+func hopOf(a arc) hop     { return hop(a.to)<<8 | hop(a.port) }
+func (h hop) to() int32   { return int32(h >> 8) }
+func (h hop) port() uint8 { return uint8(h) }
+
 // coldStart routes a graph from nothing, along the shortest paths that an order allows.
 type coldStart struct {
 	*graph
 	*tree
 	columns
-	up, down [][]arc // by switch: the arcs to earlier and to later switches
+	up, down [][]hop // by switch: the arcs to earlier and to later switches
 	lids     [][]int // by switch: the LIDs at home there, in order of port
 	number   []int   // by LID: the host's place in the tree's order
 }
@@ -78,16 +85,16 @@ func newColdStart(g *graph, o order) *coldStart {
 	n := len(g.seats)
 	c := &coldStart{
 		graph: g, tree: newTree(g), columns: columns{height: n},
-		up: make([][]arc, n), down: make([][]arc, n), lids: g.lidsByHome(), number: make([]int, len(g.homes)),
+		up: make([][]hop, n), down: make([][]hop, n), lids: g.lidsByHome(), number: make([]int, len(g.homes)),
 	}
 	c.grow(len(g.homes))
 	hosts := -1
 	for _, u := range c.order {
 		for _, a := range c.byPlane(g.open[u]) {
 			if o[a.to] < o[u] {
-				c.up[u] = append(c.up[u], a)
+				c.up[u] = append(c.up[u], hopOf(a))
 			} else {
-				c.down[u] = append(c.down[u], a)
+				c.down[u] = append(c.down[u], hopOf(a))
 			}
 		}
 		for i, lid := range c.lids[u] {
@@ -122,19 +129,19 @@ func (g *graph) lidsByHome() [][]int {
 type paths struct {
 	*coldStart
 	nearFirst []int32
-	choices   []arc   // the first hops of nearFirst[i] are choices[first[i]:first[i+1]]
+	choices   []hop   // the first hops of nearFirst[i] are choices[first[i]:first[i+1]]
 	first     []int32 // by place in nearFirst
 
 	// By switch.
 	hops     []int32
 	descends []bool
-	chosen   []*arc
+	chosen   []hop
 	sum      []int64
 }
 
 func newPaths(c *coldStart) *paths {
 	n := len(c.seats)
-	return &paths{coldStart: c, hops: make([]int32, n), descends: make([]bool, n), chosen: make([]*arc, n), sum: make([]int64, n)}
+	return &paths{coldStart: c, hops: make([]int32, n), descends: make([]bool, n), chosen: make([]hop, n), sum: make([]int64, n)}
 }
 
 // find searches breadth first from the destination. A switch descends where that
@@ -150,22 +157,22 @@ func (p *paths) find(to int32) {
 		u := queue[i]
 		h := hops[u]
 		for _, a := range p.down[u] {
-			if far := hops[a.to]; far == topRank {
-				hops[a.to], queue = h+1, append(queue, a.to)
-			} else if far < h && p.descends[a.to] {
+			if far := hops[a.to()]; far == topRank {
+				hops[a.to()], queue = h+1, append(queue, a.to())
+			} else if far < h && p.descends[a.to()] {
 				choices = append(choices, a)
 			}
 		}
 		descends := u == to || len(choices) > int(first[i])
 		if descends && p.level[u] == 0 {
 			// Nothing gains by passing through a leaf, so it keeps all its uplinks.
-			descends = !slices.ContainsFunc(p.up[u], func(a arc) bool { return hops[a.to] < h && p.level[a.to] > 0 })
+			descends = !slices.ContainsFunc(p.up[u], func(a hop) bool { return hops[a.to()] < h && p.level[a.to()] > 0 })
 		}
 		for _, a := range p.up[u] {
-			if far := hops[a.to]; descends && far == topRank {
-				hops[a.to], queue = h+1, append(queue, a.to)
-			} else if !descends && far < h {
+			if far := hops[a.to()]; far < h && !descends {
 				choices = append(choices, a)
+			} else if far == topRank && descends {
+				hops[a.to()], queue = h+1, append(queue, a.to())
 			}
 		}
 		p.descends[u], first = descends, append(first, int32(len(choices)))
@@ -179,9 +186,9 @@ func (p *paths) byNumber(column []byte, number int) {
 	for level, divider := range p.divider[:min(len(p.divider), len(digits))] {
 		digits[level] = uint32(number / divider)
 	}
-	for i := 1; i < len(p.nearFirst); i++ {
-		u, first := p.nearFirst[i], uint32(p.first[i])
-		column[u] = p.choices[first+digits[p.level[u]&7]%(uint32(p.first[i+1])-first)].port
+	choices, first, level := p.choices, p.first[1:], p.level
+	for i, u := range p.nearFirst[1:] {
+		column[u] = choices[uint32(first[i])+digits[level[u]&7]%uint32(first[i+1]-first[i])].port()
 	}
 }
 
@@ -190,19 +197,18 @@ func (p *paths) byLoad(column []byte, load []int64) {
 	sum := p.sum
 	sum[p.nearFirst[0]] = 0
 	for i := 1; i < len(p.nearFirst); i++ {
-		choices := p.choices[p.first[i]:p.first[i+1]]
-		least := int64(1<<63 - 1)
-		for j := range choices {
+		u, choices := p.nearFirst[i], p.choices[p.first[i]:p.first[i+1]]
+		out, least := load[p.seats[u].base:], int64(1<<63-1)
+		for j, a := range choices {
 			// The index rides in the low byte, so that the loop has no branch to mispredict.
-			least = min(least, (load[choices[j].out]+sum[choices[j].to])<<8|int64(j))
+			least = min(least, (out[a.port()]+sum[a.to()])<<8|int64(j))
 		}
-		u := p.nearFirst[i]
-		p.chosen[u], sum[u], column[u] = &choices[least&0xff], least>>8, choices[least&0xff].port
+		p.chosen[u], sum[u], column[u] = choices[least&0xff], least>>8, choices[least&0xff].port()
 	}
 	clear(sum)
 	for _, u := range slices.Backward(p.nearFirst[1:]) {
 		a, flow := p.chosen[u], sum[u]+int64(p.hosts[u])
-		load[a.out] += flow
-		sum[a.to] += flow
+		load[p.seats[u].base+int32(a.port())] += flow
+		sum[a.to()] += flow
 	}
 }
