@@ -6,7 +6,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-var routeKinds = []Body{&RoutesPlanned{}, &RoutesWritten{}, &RoutesFound{}, &RoutesFailed{}}
+var routeKinds = []Body{&RoutesPlanned{}, &RoutesWritten{}, &RoutesFound{}, &RoutesFailed{}, &LanesAssigned{}}
 
 // RoutesPlanned announces a change of routes. RoutesWritten events follow.
 type RoutesPlanned struct {

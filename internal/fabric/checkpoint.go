@@ -74,6 +74,7 @@ func (m Manager) checkpoint() (all []events.Body) {
 	all = appendKnown(all, m.Policy)
 	all = appendKnown(all, m.Claimed)
 	all = appendKnown(all, m.Routes)
+	all = appendKnown(all, m.Lanes)
 	all = appendKnown(all, m.Up)
 	return appendKnown(all, m.Stopped)
 }

@@ -44,6 +44,7 @@ type Manager struct {
 	Stopped *events.ManagerStopped
 	Routes  *events.RoutesPlanned // the latest plan of any epoch
 	Policy  *events.PolicyApplied // the latest of any epoch
+	Lanes   *events.LanesAssigned // likewise, while routes depend on the service level
 }
 
 // Lease is a block of LIDs that belongs to a port, present or not.

@@ -63,7 +63,7 @@ func (f *Fabric) Add(body events.Body) error {
 func (m *Manager) add(body events.Body) {
 	switch e := body.(type) {
 	case *events.ManagerStarted:
-		*m = Manager{Started: e, Routes: m.Routes, Policy: m.Policy}
+		*m = Manager{Started: e, Routes: m.Routes, Policy: m.Policy, Lanes: m.Lanes}
 	case *events.RoleChanged:
 		if m.Role = e; e.State != mad.SMMaster {
 			m.Claimed, m.Up = nil, nil
@@ -78,6 +78,10 @@ func (m *Manager) add(body events.Body) {
 		m.Stopped = e
 	case *events.RoutesPlanned:
 		m.Routes = e
+	case *events.LanesAssigned:
+		if m.Lanes = e; e.Lanes == 0 {
+			m.Lanes = nil
+		}
 	}
 }
 

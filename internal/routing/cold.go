@@ -3,28 +3,7 @@ package routing
 import (
 	"cmp"
 	"slices"
-
-	"github.com/weft-fabric/weft/transport/mad"
 )
-
-// columns holds every table, LID by LID, since that is how routes are read.
-type columns struct {
-	height int
-	ports  []byte
-}
-
-// of is each switch's output port for lid.
-func (c columns) of(lid int) []byte { return c.ports[lid*c.height:][:c.height:c.height] }
-
-func (c *columns) grow(lids int) {
-	if more := lids*c.height - len(c.ports); more > 0 {
-		added := slices.Repeat([]byte{mad.NoRoute}, more)
-		if c.ports != nil {
-			added = slices.Concat(c.ports, added)
-		}
-		c.ports = added
-	}
-}
 
 // Work is counted in arcs examined, which take a nanosecond or two each.
 const (
@@ -84,10 +63,9 @@ func (g *graph) routeCold(o order) columns {
 func newColdStart(g *graph, o order) *coldStart {
 	n := len(g.seats)
 	c := &coldStart{
-		graph: g, tree: newTree(g), columns: columns{height: n},
+		graph: g, tree: newTree(g), columns: g.noRoutes(),
 		up: make([][]hop, n), down: make([][]hop, n), lids: g.lidsByHome(), number: make([]int, len(g.homes)),
 	}
-	c.grow(len(g.homes))
 	hosts := -1
 	for _, u := range c.order {
 		for _, a := range c.byPlane(g.open[u]) {

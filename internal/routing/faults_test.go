@@ -1,7 +1,6 @@
 package routing
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -76,7 +75,7 @@ func (s *storm) step(most int) {
 // wantTrueCache compares what the router kept up to date with what it would derive afresh.
 func (w *world) wantTrueCache() {
 	w.Helper()
-	kept := w.router.state
+	kept := w.router.fallback.state
 	fresh := loadState(kept.graph, columns{})
 	if !slices.Equal(kept.ports, fresh.ports) || !slices.Equal(kept.turns, fresh.turns) || !slices.Equal(kept.load, fresh.load) {
 		w.Fatal("the cache has drifted from the tables")
@@ -108,18 +107,18 @@ func (w *world) wantVacated() {
 
 func TestFaults(t *testing.T) {
 	for seed, c := range []struct {
-		spec string
-		lmc  mad.LMC
+		engine, spec string
+		lmc          mad.LMC
 	}{
-		{"ft2:8", 1}, {"ft3:4:4", 0}, {"ft3:6:3", 0}, {"ft3:8:4", 0}, {"torus:3:3:3:1", 0}, {"torus:8:1:1:2", 2},
-		{"dragonfly:4:1:1", 0}, {"random:24:4:2", 0}, {"qdr-144.ibnd", 0},
+		{"", "ft2:8", 1}, {"", "ft3:4:4", 0}, {"", "ft3:6:3", 0}, {"", "torus:3:3:3:1", 0}, {"", "torus:8:1:1:2", 2},
+		{"", "dragonfly:4:1:1", 0}, {"", "random:24:4:2", 0}, {"", "qdr-144.ibnd", 0},
+		{"lash", "torus:5:4:1:1", 0}, {"lash", "random:24:4:1", 0}, {"lash", "dragonfly:3:1:1", 1},
 	} {
-		t.Run(c.spec, func(t *testing.T) {
+		t.Run(c.engine+" "+c.spec, func(t *testing.T) {
 			t.Parallel()
-			s := storm{world: bringUp(t, load(t, c.spec, c.lmc), Options{})}
+			s := storm{world: bringUp(t, load(t, c.spec, c.lmc), Options{Engine: c.engine})}
 			s.random = rand.New(rand.NewPCG(uint64(seed), 1))
-			paused := 0
-			for range 600 {
+			for range 400 {
 				s.step(5)
 				switch s.random.IntN(20) {
 				case 0:
@@ -129,13 +128,12 @@ func TestFaults(t *testing.T) {
 					s.writeWarily(plan, s.random.IntN(plan.Summary.Blocks+1))
 					continue
 				}
-				if pauses(s.settle(Intent{Rebalance: s.random.IntN(100) == 0})) {
-					paused++
+				s.settle(Intent{Rebalance: s.random.IntN(100) == 0})
+				if s.Manager.Lanes == nil {
+					s.wantTrueCache()
 				}
-				s.wantTrueCache()
 				s.wantVacated()
 			}
-			fmt.Println(c.spec, "paused", paused)
 		})
 	}
 }

@@ -132,4 +132,6 @@ func differences(before, after fabric.Table, found func(lid int, port uint8)) {
 	}
 }
 
-func sameMemory(a, b fabric.Table) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
+func sameMemory[S ~[]E, E any](a, b S) bool {
+	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0])
+}

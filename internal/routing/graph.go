@@ -64,6 +64,7 @@ type graph struct {
 	head []int32 // the switch at the far end, if packets can cross
 	use  []use
 
+	roots    []int32 // the switches that the operator named as the top
 	senders  []int32 // the switches that have hosts
 	homes    []home  // by LID, in whole blocks
 	size     int     // the entries that a table needs, in whole blocks
@@ -314,6 +315,16 @@ func (g *graph) serves(u int32, h home) bool { return h.sw != nowhere && g.part[
 
 // turn indexes the step from channel c onto a port of the switch that c leads to.
 func (g *graph) turn(c channel, port uint8) int { return int(c)*int(g.width) + int(port) }
+
+// noTurns returns an empty dependency graph.
+func (g *graph) noTurns() []uint16 { return make([]uint16, len(g.head)*int(g.width)) }
+
+// holding returns g with other tables.
+func (g *graph) holding(tables []fabric.Table) *graph {
+	other := *g
+	other.held = tables
+	return &other
+}
 
 // portOf is the port number of channel c, which belongs to switch u.
 func (g *graph) portOf(u int32, c channel) uint8 { return uint8(c - g.seats[u].base) }

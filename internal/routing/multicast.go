@@ -9,9 +9,35 @@ import (
 // Tree spans each component of switches, for multicast: it gives every switch
 // but a root the port that leads towards that root. It reports whether packets
 // may go between any two of its links without a credit loop beside the plan's routes.
-func (p *Plan) Tree() (uplinks map[mad.GUID]uint8, safe bool) {
-	g := p.links
-	s := spanner{graph: g, rank: p.rank, links: make([][]arc, len(g.seats)), reached: make([]bool, len(g.seats))}
+func (p *Plan) Tree() (uplinks map[mad.GUID]uint8, safe bool) { return p.tree() }
+
+// tree is Plan.Tree for routes on one lane.
+func (s *state) tree() func() (map[mad.GUID]uint8, bool) {
+	g, rank := s.graph, s.rank
+	return func() (map[mad.GUID]uint8, bool) {
+		s := newSpanner(g, rank)
+		if rank != nil {
+			// Where the ranks come from an order, going down from its first switch reaches all.
+			s.grow(func(u int32, a arc) bool { return !s.climbs(a) && s.fits(u, a) })
+			s.grow(s.fits)
+		}
+		return s.finish()
+	}
+}
+
+// span is Plan.Tree for the lane that multicast shares. The lane takes the tree's turns.
+func (l *lane) span() func() (map[mad.GUID]uint8, bool) {
+	s := newSpanner(l.graph, nil)
+	s.grow(func(u int32, a arc) bool {
+		return l.end(!slices.ContainsFunc(s.links[u], func(b arc) bool { return !l.take(a.back, b.port) || !l.take(b.back, a.port) }))
+	})
+	uplinks, safe := s.finish()
+	return func() (map[mad.GUID]uint8, bool) { return uplinks, safe }
+}
+
+// newSpanner picks the roots. The ranks may be nil.
+func newSpanner(g *graph, rank ranks) *spanner {
+	s := &spanner{graph: g, rank: rank, links: make([][]arc, len(g.seats)), reached: make([]bool, len(g.seats))}
 	s.uplinks = make(map[mad.GUID]uint8, len(g.seats))
 	rooted := make([]bool, len(g.seats)) // by component
 	for _, anyWill := range [...]bool{false, true} {
@@ -21,11 +47,11 @@ func (p *Plan) Tree() (uplinks map[mad.GUID]uint8, safe bool) {
 			}
 		}
 	}
-	if s.rank != nil {
-		// Where the ranks come from an order, going down from its first switch reaches all.
-		s.grow(func(u int32, a arc) bool { return !s.climbs(a) && s.fits(u, a) })
-		s.grow(s.fits)
-	}
+	return s
+}
+
+// finish reaches the remaining switches by any link, and reports whether there were none.
+func (s *spanner) finish() (uplinks map[mad.GUID]uint8, safe bool) {
 	proven := len(s.queue)
 	s.grow(func(int32, arc) bool { return true })
 	return s.uplinks, len(s.queue) == proven

@@ -146,6 +146,11 @@ func (r ranks) fit(g *graph, turns []uint16) ranks {
 	if r.admit(g, turns) {
 		return r
 	}
+	return r.sort(g, turns)
+}
+
+// sort is fit, and always numbers the channels that lead to a switch from 1 up.
+func (r ranks) sort(g *graph, turns []uint16) ranks {
 	var highFirst []channel
 	for c, v := range g.head {
 		if v != nowhere {

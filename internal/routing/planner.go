@@ -1,28 +1,81 @@
 package routing
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 
-	"github.com/weft-fabric/weft/events"
-	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// planner makes one plan, in steps. Each step starts from the tables that the one before leaves.
-type planner struct {
-	*state
-	plan   *Plan
-	pause  bool           // before the next stage
-	ahead  []fabric.Table // the tables after the last step, while the state has not followed it
-	routes [][]byte       // by LID: the columns in which they differ
+// upDown is the default engine. Its routes climb and then descend an order of the switches, on one lane.
+type upDown struct {
+	state *state
+
+	allowDeadlock bool // leave alone tables that are complete, whatever their credit loops
+	tolerated     bool // the state's tables have a credit loop, and are left alone until they need changing
 }
 
-// repair plans the way from the tables held to sound ones that use the fresh channels.
+func (e *upDown) plan(r *request) (err error) {
+	if r.Cold {
+		e.state = nil // its memory is free for the next
+		cols := r.routeCold(r.bestOrder(nil))
+		r.replace(cols, nil, false)
+		if e.state = loadState(r.holding(r.planned), cols); e.state.rank == nil {
+			return fmt.Errorf("they have a credit loop: %w", errUnsafe)
+		}
+	} else {
+		e.follow(r)
+	}
+	p := &planner{request: r, state: e.state}
+	switch {
+	case r.Cold:
+	case r.Rebalance:
+		o := r.bestOrder(nil)
+		err = p.rebalance(o.ranks(r.graph), r.routeCold(o))
+	case e.tolerates(r):
+		r.note("traffic of the switches' own ports could deadlock in the tables found; the next repair, or weft rebalance, will end that")
+	default:
+		err = p.repair(r.openPorts(func(c channel) bool { return r.fresh[c] }))
+	}
+	if r.plan.tree = e.state.tree(); err != nil {
+		return err
+	}
+	return p.checkComplete(p.routes)
+}
+
+// follow brings the cache up to date.
+func (e *upDown) follow(r *request) {
+	if e.state != nil && sameMemory(e.state.seats, r.seats) {
+		e.tolerated = e.tolerated && slices.EqualFunc(e.state.held, r.held, sameMemory)
+		e.state.follow(r.graph)
+		return
+	}
+	e.state, e.tolerated = nil, false // its memory is free for the next
+	e.state = loadState(r.graph, columns{})
+}
+
+// tolerates reports whether the tables are another manager's, which need no repair and
+// have credit loops only in the switches' own traffic. Taking over then disturbs nothing.
+func (e *upDown) tolerates(r *request) bool {
+	s := e.state
+	if s.rank != nil || !r.reseated && slices.Contains(r.fresh, true) || s.checkComplete(nil) != nil {
+		return false
+	}
+	e.tolerated = e.tolerated || !s.loops() && (e.allowDeadlock || s.safeForAdapters())
+	return e.tolerated
+}
+
+// planner makes one plan, in steps. Each step starts from the tables that the one before leaves.
+type planner struct {
+	request *request
+	*state
+	routes [][]byte // by LID: the columns that the last step changed, while the state has not followed it
+}
+
+// repair plans the way from the tables held to sound ones that use the fresh ports.
 func (p *planner) repair(fresh []port) error {
 	if p.rank == nil {
-		p.withdraw(p.bestOrder(p.turns), "the tables found have a forwarding loop or a credit loop")
+		p.withdraw(p.bestOrder(p.turns).ranks(p.graph), "the tables found have a forwarding loop or a credit loop")
 	}
 	drained, err := p.mend(false)
 	if drained && err == nil {
@@ -35,17 +88,13 @@ func (p *planner) repair(fresh []port) error {
 	return p.restore(fresh)
 }
 
-// rebalance plans the way to the given routes, which must fit the order.
-func (p *planner) rebalance(o order, target columns) error {
-	p.withdraw(o, "the balanced routes could deadlock beside the present ones")
-	if _, err := p.mend(false); err != nil {
-		return err
-	}
+// rebalance plans the way to the given routes, which must fit the ranks.
+func (p *planner) rebalance(rank ranks, target columns) error {
+	p.withdraw(rank, "the new routes could deadlock beside the present ones")
 	return p.moveTo(target)
 }
 
 func (p *planner) moveTo(target columns) error {
-	p.catchUp()
 	schedule := newSchedule(p.state)
 	for lid := range p.homes {
 		schedule.move(lid, target.of(lid))
@@ -66,7 +115,7 @@ func (p *planner) mend(vacate bool) (drained bool, err error) {
 		schedule, drained = p.tryMend(vacate)
 	}
 	if schedule == nil {
-		p.withdraw(p.bestOrder(p.turns), "no safe route could be added beside the present ones")
+		p.withdraw(p.bestOrder(p.turns).ranks(p.graph), "no safe route could be added beside the present ones")
 		if vacate {
 			if _, err := p.mend(false); err != nil {
 				return false, err
@@ -96,11 +145,10 @@ func (p *planner) tryMend(vacate bool) (_ *schedule, drained bool) {
 	return schedule, drained
 }
 
-// withdraw takes out the entries that lead into a turn that an order forbids, and
-// adopts the order. Taking entries out is always safe. The next stage waits for their packets to die.
-func (p *planner) withdraw(o order, why string) {
+// withdraw takes out the entries that lead into a turn that the ranks forbid, and
+// adopts the ranks. Taking entries out is always safe. The next stage waits for their packets to die.
+func (p *planner) withdraw(rank ranks, why string) {
 	p.catchUp()
-	rank := o.ranks(p.graph)
 	if p.rank = rank; rank.admit(p.graph, p.turns) {
 		return
 	}
@@ -109,85 +157,34 @@ func (p *planner) withdraw(o order, why string) {
 		column := p.of(lid)
 		for u, port := range column {
 			if c := p.channel(int32(u), port); p.head[c] != nowhere && !p.rises(c, column[p.head[c]]) {
-				schedule.add(0, int32(u), lid, mad.NoRoute)
+				schedule.draft.add(0, int32(u), lid, mad.NoRoute)
 				entries++
 			}
 		}
 	}
-	p.write(schedule.tables())
+	p.request.write(schedule.draft.tables()[0], Stage{})
+	p.request.pause = true
+	p.request.note("%s, so %d entries are withdrawn and their routes replaced after a pause", why, entries)
 	p.catchUp()
-	p.pause = true
-	if p.rank = rank.fit(p.graph, p.turns); p.rank != nil {
-		p.note("%s, so %d entries are withdrawn and their routes replaced after a pause", why, entries)
-	}
-}
-
-func (p *planner) note(format string, args ...any) {
-	p.plan.Summary.Notes = append(p.plan.Summary.Notes, fmt.Sprintf(format, args...))
+	p.rank = rank.fit(p.graph, p.turns)
 }
 
 // commit checks a step, and adds it to the plan.
 func (p *planner) commit(s *schedule) (err error) {
-	stages := s.tables()
-	if p.routes, err = p.checkStages(stages); err == nil {
-		p.write(stages)
+	stages := s.draft.tables()
+	if p.routes, err = p.checkStages(stages); err != nil {
+		return err
 	}
-	return err
-}
-
-func (p *planner) write(stages [][]fabric.Table) {
-	held := p.held
 	for _, tables := range stages {
-		p.plan.add(p.graph, held, tables, p.pause)
-		held, p.ahead, p.pause = tables, tables, false
+		p.request.write(tables, Stage{})
 	}
+	return nil
 }
 
 // catchUp moves the state on to the end of the last step.
 func (p *planner) catchUp() {
-	if p.ahead != nil {
-		g := *p.graph
-		g.held = p.ahead
-		p.follow(&g)
-		p.ahead, p.routes = nil, nil
-	}
-}
-
-// add appends the stage that turns one set of tables into another, if they differ.
-func (p *Plan) add(g *graph, before, after []fabric.Table, pause bool) {
-	stage, sum := Stage{Pause: pause}, &p.Summary
-	for u, n := range g.switches {
-		if sameMemory(before[u], after[u]) {
-			continue
-		}
-		runs := after[u].Diff(before[u])
-		if runs == nil && len(after[u]) == len(before[u]) {
-			continue
-		}
-		stage.Writes = append(stage.Writes, events.Routes{OnNode: events.OnNode{Node: n.Ref()}, Size: len(after[u]), Runs: runs})
-		for _, run := range runs {
-			sum.Blocks += wholeBlocks(len(run.Ports)) / mad.LFTBlockSize
-			count(sum, before[u][min(int(run.First), len(before[u])):], run.Ports)
-		}
-	}
-	if stage.Writes != nil {
-		p.Stages = append(p.Stages, stage)
-		sum.Stages++
-	}
-}
-
-func count(sum *events.RoutesPlanned, before fabric.Table, after []byte) {
-	both := min(len(before), len(after))
-	sum.Added += len(after) - both - bytes.Count(after[both:], []byte{mad.NoRoute})
-	for i, port := range after[:both] {
-		switch {
-		case port == before[i]:
-		case port == mad.NoRoute:
-			sum.Withdrawn++
-		case before[i] == mad.NoRoute:
-			sum.Added++
-		default:
-			sum.Moved++
-		}
+	if !sameMemory(p.held, p.request.planned) {
+		p.follow(p.holding(p.request.planned))
+		p.routes = nil
 	}
 }

@@ -1,24 +1,43 @@
 // Package routing plans forwarding tables, and the stages in which to write them.
 //
-// The invariant is that the channel dependency graph, derived from the tables
-// alone, has no cycle, whichever of a stage's blocks have been written. Every
-// entry of every switch counts in it. See docs/routing.md.
+// The invariant is that no lane's channel dependency graph, derived from the
+// tables alone, has a cycle, whichever of a stage's blocks have been written.
+// Every entry of every switch counts in it. See docs/routing.md.
 package routing
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
+// Engines lists the names that Options.Engine takes.
+const Engines = "default, lash, file, minhop, updn, ftree, dor, dfsssp or nue"
+
 // Options choose how to route.
 type Options struct {
 	Engine string // empty for the default
+
+	// Roots are the top switches, for updn. An adapter stands for its switch.
+	Roots []mad.GUID
+
+	// Tables are the tables of the file engine, by switch. With AllowDeadlock
+	// they are written even if routes between adapters have a credit loop.
+	Tables        map[mad.GUID]fabric.Table
+	AllowDeadlock bool
 }
+
+// Layered reports whether the engine needs every link to hold fabric.LayerTable before it carries traffic.
+func (o Options) Layered() bool { return o.name() == "lash" || o.name() == "dfsssp" }
+
+func (o Options) name() string { return cmp.Or(strings.ToLower(o.Engine), "default") }
 
 // Intent says what a plan is for. The zero Intent repairs what needs it.
 type Intent struct {
@@ -26,147 +45,140 @@ type Intent struct {
 	Rebalance bool // move to the routes that a cold start would give
 }
 
-// Plan is a change of tables. With no stages there is nothing to do.
-type Plan struct {
-	Summary events.RoutesPlanned
-	Stages  []Stage
+// An engine adds stages to a request's plan.
+type engine interface{ plan(*request) error }
 
-	// For Tree.
-	links *graph
-	rank  ranks
-}
+// declined is an engine's reason for leaving a fabric to the default one.
+type declined string
 
-// Stage is writes that are safe in any order, once the stages before it are acknowledged.
-type Stage struct {
-	Pause  bool // wait out the packet lifetime first
-	Writes []events.Routes
-}
+func (d declined) Error() string { return string(d) }
 
 // Router plans routes. It caches what it derived from the last snapshot, and
 // assumes nothing about how much of a plan was carried out. It serves one caller at a time.
 type Router struct {
-	state   *state
-	planned []fabric.Table // what the last plan leaves
-	cold    bool           // those are a cold start's tables
+	options  Options
+	name     string
+	why      string
+	chosen   engine // nil for the default
+	fallback *upDown
+	declined declined // why the chosen engine is not in force
 
-	// Owed until a plan is seen to be carried out.
-	fresh []bool // by channel: it is to be brought into use
-	pause bool
+	last *request
 }
 
-// New returns a router, or an error if the options name no engine.
+// New returns a router, or an error if the options make no sense.
 func New(o Options) (*Router, error) {
-	if o.Engine != "" && o.Engine != "default" {
-		return nil, fmt.Errorf("there is no routing engine %q", o.Engine)
+	const guarantee = "complete, balanced and free of credit loops on one lane"
+	r := &Router{options: o, name: "default", fallback: &upDown{}}
+	switch name := o.name(); name {
+	case "default":
+		r.why = "it is " + guarantee
+	case "minhop", "ftree", "updn", "dor", "nue":
+		r.why = fmt.Sprintf("it stands in for %s, and is %s", name, guarantee)
+	case "lash", "dfsssp":
+		r.name, r.chosen, r.why = "lash", lash{}, "it takes shortest paths, with each pair of switches on a lane where they cannot deadlock"
+		if name != r.name {
+			r.why = fmt.Sprintf("it stands in for %s: %s", name, r.why)
+		}
+	case "file":
+		r.name, r.chosen, r.why = name, given{r.fallback, o}, "its tables were given; the default engine repairs them"
+	default:
+		return nil, fmt.Errorf("there is no routing engine %q: choose %s", o.Engine, Engines)
 	}
-	return &Router{}, nil
+	switch {
+	case r.name == "file" && len(o.Tables) == 0:
+		return nil, errors.New("the file engine needs forwarding tables: name a dump of them with --tables")
+	case r.name != "file" && (o.Tables != nil || o.AllowDeadlock):
+		return nil, errors.New("only the file engine takes --tables and --allow-deadlock: add --routing file")
+	case o.name() != "updn" && o.Roots != nil:
+		return nil, errors.New("only updn takes --roots: add --routing updn")
+	}
+	return r, nil
 }
 
 // Plan returns the checked way from the tables in f to sound ones. f must not change afterwards.
 func (r *Router) Plan(f *fabric.Fabric, intent Intent) (*Plan, error) {
-	var prev *graph
-	if r.state != nil {
-		prev = r.state.graph
-	}
-	g, reseated := newGraph(f, prev, intent.Cold)
-	carriedOut := !reseated && slices.EqualFunc(g.held, r.planned, func(a, b fabric.Table) bool { return bytes.Equal(a, b) })
-	p := &planner{plan: &Plan{Summary: events.RoutesPlanned{Engine: "default", Why: "it needs one lane, on any fabric"}}}
-	if g.tooHigh > 0 {
-		p.note("%d LIDs have no routes, because some switch's table is too small for them", g.tooHigh)
-	}
-	var err error
-	switch {
-	case !intent.Cold:
-		r.follow(f, g, reseated, carriedOut)
-		err = r.planLive(p, intent.Rebalance)
-	case r.cold && carriedOut && slices.Equal(g.head, prev.head) && slices.Equal(g.use, prev.use) && slices.Equal(g.homes, prev.homes):
-		r.state.graph, r.planned = g, g.held
-	default:
-		err = r.planCold(p, g)
-	}
-	if r.cold = intent.Cold; err != nil {
-		*r = Router{}
+	next := r.request(f, intent)
+	err := r.run(next)
+	if r.last = next; err != nil {
+		r.last, r.fallback.state = nil, nil
 		return nil, err
 	}
-	p.plan.links, p.plan.rank = r.state.graph, r.state.rank
-	return p.plan, nil
+	if next.count(); next.tooHigh > 0 {
+		next.note("%d LIDs have no routes, because some switch's table is too small for them", next.tooHigh)
+	}
+	if r.options.Roots != nil && next.roots == nil {
+		next.note("none of the roots given is in the fabric, so they are ignored")
+	}
+	return next.plan, nil
 }
 
-func (r *Router) planCold(p *planner, g *graph) error {
-	*r = Router{fresh: make([]bool, len(g.head))}
-	cols, held := g.routeCold(g.bestOrder(nil)), g.held
-	g.held = cols.tables(g)
-	p.plan.add(g, held, g.held, false)
-	r.state, r.planned = loadState(g, cols), g.held
-	if r.state.rank == nil {
-		return fmt.Errorf("they have a credit loop: %w", errUnsafe)
+func (r *Router) run(next *request) error {
+	next.begin(r.name, r.why)
+	if r.chosen != nil {
+		var reason declined
+		if err := r.chosen.plan(next); !errors.As(err, &reason) {
+			r.declined = ""
+			return err
+		}
+		// The first reason is the true one: later the engine declines because it is not in force.
+		if r.declined == "" || next.Cold || next.Rebalance {
+			r.declined = reason
+		}
+		next.begin("default", fmt.Sprintf("%s is not in force: %s", r.options.name(), r.declined))
 	}
-	return r.state.checkComplete(nil)
-}
-
-// follow brings the cache up to date with g.
-func (r *Router) follow(f *fabric.Fabric, g *graph, reseated, carriedOut bool) {
-	r.pause = r.pause && !carriedOut
-	if reseated {
-		r.state = nil // its memory is free for the next
-		g.barSuspects(f)
-		r.state, r.fresh = loadState(g, columns{}), g.idle()
-		return
-	}
-	for c, use := range g.use {
-		r.fresh[c] = use == open && (g.gained(r.state.graph, channel(c)) || r.fresh[c] && !carriedOut)
-	}
-	r.state.follow(g)
-}
-
-func (r *Router) planLive(p *planner, rebalance bool) (err error) {
-	p.state, p.pause = r.state, r.pause
-	if rebalance {
-		o := p.bestOrder(nil)
-		err = p.rebalance(o, p.routeCold(o))
-	} else {
-		err = p.repair(p.openPorts(func(c channel) bool { return r.fresh[c] }))
-	}
-	if err != nil {
+	if err := r.fallback.plan(next); err != nil {
 		return err
 	}
-	if r.planned = p.ahead; r.planned == nil {
-		r.planned = p.held
+	if next.f.Manager.Lanes != nil {
+		// Routes that are safe on one lane are safe whatever SLs connections still use.
+		next.write(next.planned, Stage{Lanes: &events.LanesAssigned{}})
 	}
-	r.pause = slices.ContainsFunc(p.plan.Stages, func(s Stage) bool { return s.Pause })
-	return p.checkComplete(p.routes)
+	return nil
 }
 
-// idle marks the links that no entry names at either end: they came up while no one was routing.
-func (g *graph) idle() []bool {
-	idle := make([]bool, len(g.head))
+// request is one call of Plan.
+type request struct {
+	*graph
+	Intent
+	f        *fabric.Fabric
+	reseated bool // the graph's numbers are not those of the last request
+
+	// Owed until a plan is seen to be carried out.
+	fresh []bool // by channel: it is to be brought into use
+	owed  bool   // a pause
+
+	plan    *Plan
+	planned []fabric.Table // what its stages leave
+	pause   bool           // before the next stage
+}
+
+func (r *Router) request(f *fabric.Fabric, intent Intent) *request {
+	next, last := &request{Intent: intent, f: f}, cmp.Or(r.last, &request{})
+	next.graph, next.reseated = newGraph(f, last.graph, intent.Cold)
+	next.findRoots(f, r.options.Roots)
+	switch next.fresh = make([]bool, len(next.head)); {
+	case intent.Cold:
+	case next.reseated:
+		next.barSuspects(f)
+		next.markIdle(next.fresh)
+	default:
+		cutShort := !slices.EqualFunc(next.held, last.planned, func(a, b fabric.Table) bool { return sameMemory(a, b) || bytes.Equal(a, b) })
+		next.owed = cutShort && last.plan.pauses()
+		for c, use := range next.use {
+			next.fresh[c] = use == open && (next.gained(last.graph, channel(c)) || cutShort && last.fresh[c])
+		}
+	}
+	return next
+}
+
+// markIdle marks the links that no entry names at either end: they came up while no one was routing.
+func (g *graph) markIdle(idle []bool) {
 	for u, arcs := range g.open {
 		for _, a := range arcs {
 			idle[a.out] = !bytes.Contains(g.held[u], []byte{a.port}) && !bytes.Contains(g.held[a.to], []byte{g.portOf(a.to, a.back)})
 		}
 	}
-	return idle
-}
-
-// tables turns columns into one table for each switch.
-func (c columns) tables(g *graph) []fabric.Table {
-	const group = 64 // switches that share a cache line of a column
-	tables := make([]fabric.Table, c.height)
-	inParallel((c.height+group-1)/group, func(i int) {
-		some := tables[i*group : min((i+1)*group, c.height)]
-		for first := 0; first < g.size; first += mad.LFTBlockSize {
-			for j := range some {
-				u := i*group + j
-				if first == 0 && g.nodes[u] != nil {
-					some[j] = make(fabric.Table, g.tableSize(int32(u), 0))
-				}
-				for lid := first; lid < min(first+mad.LFTBlockSize, len(some[j])); lid++ {
-					some[j][lid] = c.ports[lid*c.height+u]
-				}
-			}
-		}
-	})
-	return tables
 }
 
 // Apply returns a fork of f that holds the tables of a cold start, for use offline.
@@ -179,27 +191,8 @@ func Apply(f *fabric.Fabric, o Options) (*fabric.Fabric, *Plan, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	routed := f.Fork()
-	for _, body := range plan.bodies() {
-		if err := routed.Add(body); err != nil {
-			return nil, nil, err
-		}
-	}
-	return routed.Snapshot(), plan, nil
-}
-
-// bodies lists the events that carrying out p gives.
-func (p *Plan) bodies() []events.Body {
-	if p.Stages == nil {
-		return nil
-	}
-	all := []events.Body{&p.Summary}
-	for _, stage := range p.Stages {
-		for _, routes := range stage.Writes {
-			all = append(all, &events.RoutesWritten{Routes: routes})
-		}
-	}
-	return all
+	routed, err := plan.Apply(f)
+	return routed, plan, err
 }
 
 // HostOrder lists the host ports on switches, leaf by leaf. On an intact fat tree with a cold

@@ -18,18 +18,15 @@ import (
 // those before it. The first sort never waits for the second, so there is always an order.
 type schedule struct {
 	*state
-	edits [][][]edit // by stage and switch
+	draft draft
 
 	changed []int32
 	stage   []int // by switch
 }
 
-type edit struct {
-	lid  uint16
-	port uint8
+func newSchedule(s *state) *schedule {
+	return &schedule{state: s, draft: draft{graph: s.graph}, stage: make([]int, s.height)}
 }
-
-func newSchedule(s *state) *schedule { return &schedule{state: s, stage: make([]int, s.height)} }
 
 // move adds the change of one LID's routes to column.
 func (s *schedule) move(lid int, column []byte) {
@@ -61,33 +58,8 @@ func (s *schedule) move(lid int, column []byte) {
 		}
 	}
 	for _, u := range s.changed {
-		s.add(s.stage[u], u, lid, column[u])
+		s.draft.add(s.stage[u], u, lid, column[u])
 	}
-}
-
-func (s *schedule) add(stage int, u int32, lid int, port uint8) {
-	for len(s.edits) <= stage {
-		s.edits = append(s.edits, make([][]edit, s.height))
-	}
-	s.edits[stage][u] = append(s.edits[stage][u], edit{uint16(lid), port})
-}
-
-// tables lists what the switches hold after each stage.
-func (s *schedule) tables() (stages [][]fabric.Table) {
-	tables := s.held
-	for _, bySwitch := range s.edits {
-		tables = slices.Clone(tables)
-		for u, edits := range bySwitch {
-			if edits != nil {
-				tables[u] = tables[u].Resized(s.tableSize(int32(u), len(tables[u])))
-			}
-			for _, e := range edits {
-				tables[u][e.lid] = e.port
-			}
-		}
-		stages = append(stages, tables)
-	}
-	return stages
 }
 
 // errUnsafe marks a plan that failed its check, which is a fault in the engine.

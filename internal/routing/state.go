@@ -2,7 +2,6 @@ package routing
 
 import (
 	"github.com/weft-fabric/weft/internal/fabric"
-	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // state is what follows from the tables in a snapshot. No engine writes to it,
@@ -19,13 +18,11 @@ type state struct {
 // loadState reads whole tables. If cols is not empty, it already holds them.
 func loadState(g *graph, cols columns) *state {
 	s := &state{
-		graph: g, columns: cols, turns: make([]uint16, g.turn(channel(len(g.head)), 0)),
+		graph: g, columns: cols, turns: g.noTurns(),
 		load: make([]int64, len(g.head)), suspect: make([]bool, len(g.homes)),
 	}
 	if cols.ports == nil {
-		s.height = len(g.seats)
-		s.grow(len(g.homes))
-		inParallel(len(g.homes)/mad.LFTBlockSize, s.readBlock)
+		s.columns = g.readColumns(g.held)
 	}
 	inParallel(len(g.seats), func(u int) { s.countTurns(int32(u)) })
 	var loads [shares][]int64
@@ -44,15 +41,6 @@ func loadState(g *graph, cols columns) *state {
 	}
 	s.reorder()
 	return s
-}
-
-func (s *state) readBlock(block int) {
-	for u := range s.switches {
-		table, first := s.held[u], block*mad.LFTBlockSize
-		for lid := first; lid < min(first+mad.LFTBlockSize, len(table)); lid++ {
-			s.ports[lid*s.height+int(u)] = table[lid]
-		}
-	}
 }
 
 // countTurns counts the turns that begin on switch u's channels.
@@ -96,6 +84,48 @@ func (g *graph) flaw(lid int, column []byte) int32 {
 		}
 	}
 	return nowhere
+}
+
+// loops reports whether some packets would circle for ever.
+func (s *state) loops() bool {
+	walk := make([]int32, s.height) // by switch: one more than the switch from which it was first reached
+	for lid := range s.homes {
+		column := s.of(lid)
+		clear(walk)
+		for start := range int32(s.height) {
+			u := start
+			for ; u != nowhere && walk[u] == 0; u = s.head[s.channel(u, column[u])] {
+				walk[u] = start + 1
+			}
+			if u != nowhere && walk[u] == start+1 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// safeForAdapters reports whether the routes from adapters to adapters are free of credit loops.
+func (s *state) safeForAdapters() bool {
+	sends, seen, turns := make([]bool, s.height), make([]bool, s.height), s.noTurns()
+	for _, h := range s.homes {
+		if h.port != 0 {
+			sends[h.sw] = true
+		}
+	}
+	for lid, h := range s.homes {
+		column := s.of(lid)
+		clear(seen)
+		for u := range int32(s.height) {
+			for follow := sends[u] && h.port != 0; follow && u != nowhere && !seen[u]; {
+				c := s.channel(u, column[u])
+				if seen[u], u = true, s.head[c]; u != nowhere && int32(column[u]) < s.width {
+					turns[s.turn(c, column[u])] = 1
+				}
+			}
+		}
+	}
+	return make(ranks, len(s.head)).sort(s.graph, turns) != nil
 }
 
 // rises reports whether the ranks allow channel c to be followed by a port of the next switch.

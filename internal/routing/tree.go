@@ -3,27 +3,62 @@ package routing
 import (
 	"cmp"
 	"slices"
+
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // levels gives each switch its distance from the nearest leaf. A leaf has hosts,
 // and not far fewer than a neighbour has, so a few hosts do not make a spine a leaf.
-// In a torus or a dragonfly all switches are leaves. Levels bear on balance, never on safety.
+// In a torus or a dragonfly all switches are leaves. Roots, if any are named, make the top level
+// instead. Levels bear on the choice of paths, never on safety.
 func (g *graph) levels() []int32 {
-	level := slices.Repeat([]int32{nowhere}, len(g.seats))
-	var queue []int32
-	for u := range g.switches {
-		if g.hosts[u] > 0 && !slices.ContainsFunc(g.open[u], func(a arc) bool { return g.hosts[a.to] > 2*g.hosts[u] }) {
-			level[u], queue = 0, append(queue, u)
+	if g.roots != nil {
+		level := g.distances(g.roots)
+		top := slices.Max(level)
+		for u, hops := range level {
+			level[u] = top - hops
 		}
+		return level
+	}
+	return g.distances(slices.DeleteFunc(slices.Clone(g.senders), func(u int32) bool {
+		return slices.ContainsFunc(g.open[u], func(a arc) bool { return g.hosts[a.to] > 2*g.hosts[u] })
+	}))
+}
+
+// distances gives each switch's hops from the nearest of some, or nowhere.
+func (g *graph) distances(from []int32) []int32 {
+	hops, queue := slices.Repeat([]int32{nowhere}, len(g.seats)), slices.Clone(from)
+	for _, u := range from {
+		hops[u] = 0
 	}
 	for i := 0; i < len(queue); i++ {
 		for _, a := range g.open[queue[i]] {
-			if level[a.to] == nowhere {
-				level[a.to], queue = level[queue[i]]+1, append(queue, a.to)
+			if hops[a.to] == nowhere {
+				hops[a.to], queue = hops[queue[i]]+1, append(queue, a.to)
 			}
 		}
 	}
-	return level
+	return hops
+}
+
+// findRoots notes the switches that the GUIDs of nodes or ports stand for.
+func (g *graph) findRoots(f *fabric.Fabric, guids []mad.GUID) {
+	named := map[fabric.NodeID]bool{}
+	for _, guid := range guids {
+		n := cmp.Or(f.ByGUID(guid), f.Node(f.ByPortGUID(guid).Node))
+		if n == nil {
+			continue
+		}
+		for port := range n.EndPorts() {
+			named[f.Attachment(n.End(port)).Node] = true
+		}
+	}
+	for u, n := range g.switches {
+		if named[n.ID] {
+			g.roots = append(g.roots, u)
+		}
+	}
 }
 
 // tree is a graph seen as a fat tree.
@@ -32,6 +67,7 @@ type tree struct {
 	plane   []int32 // the lowest top switch above each switch, which names its plane in every pod
 	divider []int   // by level: the product of the upward fan-outs below it
 	order   []int32 // the switches, with the leaves of each subtree together
+	flat    int     // switches cabled to their own level
 	odd     int     // switches cabled unlike the first of their level, or to their own level
 }
 
@@ -58,6 +94,9 @@ func newTree(g *graph) *tree {
 			if twinsBefore(g.open[u], i) == 0 {
 				c.parents++
 			}
+		}
+		if flat {
+			t.flat++
 		}
 		if first, ok := usual[t.level[u]]; flat || ok && c != first {
 			t.odd++

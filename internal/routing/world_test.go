@@ -94,7 +94,11 @@ func (w *world) wantIdle(after string) {
 }
 
 func (w *world) check() verify.Report {
-	return verify.Check(w.Fabric, verify.Options{Management: true, ActiveOnly: true})
+	o := verify.Options{Management: true, ActiveOnly: true}
+	if layers, ok := w.Layers(); ok {
+		o.Lanes = layers
+	}
+	return verify.Check(w.Fabric, o)
 }
 
 func (w *world) wantSound() {
@@ -113,6 +117,9 @@ func (w *world) writeWarily(plan *Plan, blocks int) {
 	for i, stage := range plan.Stages {
 		withdraws := i+1 < len(plan.Stages) && plan.Stages[i+1].Pause
 		writes := w.singleBlocks(stage)
+		if stage.Lanes != nil && blocks >= min(len(writes), 1) {
+			w.add(stage.Lanes)
+		}
 		for j, routes := range writes[:min(blocks, len(writes))] {
 			blocks--
 			if w.add(&events.RoutesWritten{Routes: routes}); j+1 < len(writes) && w.random.IntN(len(writes)) >= checksPerStage {
@@ -126,6 +133,9 @@ func (w *world) writeWarily(plan *Plan, blocks int) {
 				w.Fatalf("stage %d made a black hole: %v", i, now.DeadEnds[0])
 			}
 			last = now
+		}
+		if blocks == 0 && i+1 < len(plan.Stages) && plan.Stages[i+1].Writes != nil {
+			return
 		}
 	}
 }
@@ -218,9 +228,5 @@ func (w *world) leaf() *fabric.Node {
 }
 
 func (w *world) bisection() float64 { return verify.Measure(w.Fabric, nil).Bisection }
-
-func pauses(plan *Plan) bool {
-	return slices.ContainsFunc(plan.Stages, func(s Stage) bool { return s.Pause })
-}
 
 func pick[T any](w *world, list []T) T { return list[w.random.IntN(len(list))] }

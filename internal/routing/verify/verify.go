@@ -178,7 +178,7 @@ func (c *checker) checkLID(lid mad.LID) {
 	var counted *node
 	for _, src := range c.sources {
 		last := c.follow(src.sw)
-		if last != nil && c.Options.Lanes != nil {
+		if last != nil && c.Options.Lanes != nil && owner.Valid() { // an absent LID has no SL
 			c.followLanes(src)
 		}
 		arrives := last != nil && last.End(last.LFT.Out(lid)) == c.home

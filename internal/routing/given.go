@@ -1,0 +1,67 @@
+package routing
+
+import (
+	"slices"
+
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/fabric"
+)
+
+// given is the file engine. It loads the operator's tables at the start, when links
+// return and on a rebalance. In between, the default engine keeps them in repair.
+type given struct {
+	*upDown
+	Options
+}
+
+func (e given) plan(r *request) error {
+	if !r.Cold && !r.Rebalance && !r.reseated && !slices.Contains(r.fresh, true) {
+		return e.upDown.plan(r)
+	}
+	target, mended, err := e.complete(r)
+	switch {
+	case err != nil:
+		return err
+	case mended.Moved+mended.Withdrawn > 0 && !r.Cold && !r.Rebalance:
+		return e.upDown.plan(r) // the fabric is not yet the one that they were made for
+	case mended.Blocks > 0:
+		r.note("the tables given do not suit the fabric, so %d entries are added, %d moved and %d withdrawn",
+			mended.Added, mended.Moved, mended.Withdrawn)
+	}
+	if !r.Cold {
+		e.follow(r)
+	}
+	if r.Cold || target.rank == nil || e.state.rank == nil || !target.rank.admit(r.graph, e.state.turns) {
+		r.replace(target.columns, nil, true)
+	} else if err := (&planner{request: r, state: e.state}).rebalance(target.rank, target.columns); err != nil {
+		return err
+	}
+	if r.Cold {
+		e.state = loadState(r.holding(r.planned), columns{})
+	}
+	if target.rank == nil && !target.safeForAdapters() {
+		r.note("the tables given could deadlock, and are loaded as asked")
+	}
+	r.plan.tree = target.tree()
+	return nil
+}
+
+// complete returns the state of the given tables, mended to suit the fabric.
+func (e given) complete(r *request) (*state, events.RoutesPlanned, error) {
+	tables := make([]fabric.Table, len(r.seats))
+	for u, n := range r.switches {
+		tables[u] = e.Tables[n.GUID].Resized(r.tableSize(u, 0))
+	}
+	trial := &request{graph: r.holding(tables), f: r.f, fresh: make([]bool, len(r.head))}
+	trial.begin("", "")
+	mender := upDown{state: loadState(trial.graph, columns{}), allowDeadlock: e.AllowDeadlock}
+	if mender.state.rank == nil && !e.AllowDeadlock && !mender.state.safeForAdapters() {
+		return nil, events.RoutesPlanned{}, declined("its tables could deadlock; see weft check, or insist with --allow-deadlock")
+	}
+	if err := mender.plan(trial); err != nil {
+		return nil, events.RoutesPlanned{}, err
+	}
+	trial.count()
+	mender.state.follow(r.holding(trial.planned))
+	return mender.state, trial.plan.Summary, nil
+}
