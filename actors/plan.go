@@ -25,7 +25,7 @@ func (m *Manager) plan(e end, smLID mad.LID) (portPlan, bool) {
 	if e.isEndPort() && p.LID == 0 || e.num > 0 && e.peer().isEndPort() && m.model.Port(p.Peer).LID == 0 {
 		return portPlan{}, false
 	}
-	plan := portPlan{num: e.num, valid: true, want: settings{mtu: p.MTU, vls: p.VLs}, pkeys: m.pkeys(e)}
+	plan := portPlan{num: e.num, valid: true, want: settings{mtu: p.MTU, vls: p.VLs}, pkeys: m.pkeys(e), lanes: m.needsLanes(e)}
 	if e.num == 0 {
 		plan.want.mtu, plan.want.vls = seen.NeighborMTU, seen.OperationalVLs // it has no neighbour
 	}

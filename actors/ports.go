@@ -48,6 +48,8 @@ type portPlan struct {
 	want       settings
 	pkeys      []mad.PKey // nil leaves them alone
 
+	lanes, lanesWritten bool // its SL-to-VL and arbitration tables are to be set for routing in layers
+
 	// taken is what the port made of want. Some ignore a field, and writing until they do not would never end.
 	taken settings
 }
@@ -107,10 +109,14 @@ func (n *nodeActor) prepare(j *job, t prepare) {
 		num, seen := plan.num, &n.seen[plan.num]
 		if old := n.plans[num]; old.want == plan.want {
 			plan.taken, plan.reregister = old.taken, plan.reregister || old.reregister
+			plan.lanesWritten = old.lanesWritten
 		}
 		n.plans[num] = plan
 		if plan.pkeys != nil && !slices.Equal(plan.pkeys, seen.pkeys) {
 			steps = append(steps, func() { n.writePKeys(j, num) })
+		}
+		if plan.lanes && !plan.lanesWritten {
+			steps = append(steps, func() { n.writeLanes(j, num) })
 		}
 		// Adapters take up a new MTU or number of lanes only when their link starts.
 		if !n.isSwitch() && seen.State == mad.PortInit && n.differs(num) &&

@@ -119,7 +119,7 @@ func (r *routes) resume() {
 		}
 		r.clear(events.Port{}, causeRouting)
 		r.multicast.span(tree)
-		if last := r.model.Manager.Routes; !r.invalid && (len(plan.Stages) > 0 || last == nil || last.Engine != plan.Summary.Engine) {
+		if last := r.model.Manager.Routes; !r.invalid && (len(plan.Stages) > 0 || last == nil || last.Engine != plan.Summary.Engine || last.Why != plan.Summary.Why) {
 			summary := plan.Summary
 			r.record(&summary)
 			r.incident.moved += summary.Moved
@@ -179,6 +179,9 @@ func (r *routes) carryOut(stages []routing.Stage, intent routing.Intent, done fu
 	priority := dispatch.Repair
 	if intent.Cold || intent.Rebalance {
 		priority = dispatch.Bulk
+	}
+	if lanes := stages[0].Lanes; lanes != nil {
+		r.record(lanes)
 	}
 	var written barrier
 	for _, change := range stages[0].Writes {

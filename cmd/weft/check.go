@@ -11,7 +11,6 @@ import (
 	"github.com/weft-fabric/weft/internal/check"
 	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/internal/history"
-	"github.com/weft-fabric/weft/internal/routing"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -92,13 +91,6 @@ func (c diffCommand) Run(e *env) error {
 	return e.verdict(diff, len(diff.Changes) > 0)
 }
 
-// engineFlags is embedded by the commands that route offline.
-type engineFlags struct {
-	Routing string `help:"The routing engine." placeholder:"ENGINE"`
-}
-
-func (f engineFlags) options() routing.Options { return routing.Options{Engine: f.Routing} }
-
 type whatifCommand struct {
 	sourceFlags
 	engineFlags
@@ -110,7 +102,11 @@ func (c *whatifCommand) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	impact, err := check.WhatIf(s.Model, c.Lose, c.options())
+	engine, err := c.engine()
+	if err != nil {
+		return err
+	}
+	impact, err := check.WhatIf(s.Model, c.Lose, engine)
 	if err != nil {
 		return err
 	}
@@ -146,7 +142,11 @@ func (c routeCommand) Run(e *env) error {
 		return err
 	}
 	start := time.Now()
-	m, plan, err := check.Route(s.Model, mad.LMC(c.LMC), c.options())
+	engine, err := c.engine()
+	if err != nil {
+		return err
+	}
+	m, plan, err := check.Route(s.Model, mad.LMC(c.LMC), engine)
 	if err != nil {
 		return err
 	}

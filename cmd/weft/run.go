@@ -10,7 +10,6 @@ import (
 
 	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/internal/daemon"
-	"github.com/weft-fabric/weft/internal/routing"
 	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -26,12 +25,12 @@ const (
 type runCommand struct {
 	stateFlag
 	portFlags
+	engineFlags  `group:"Routing:"`
 	historyFlags `group:"Log and stream:"`
 
 	Once              bool          `help:"Bring the fabric up, then exit."`
 	Observe           bool          `help:"Watch beside another manager, and write nothing."`
 	Sweep             time.Duration `help:"How often to look for changes that raised no trap. 0 turns off all periodic work." default:"10s"`
-	Routing           string        `help:"The routing engine." placeholder:"ENGINE"`
 	Priority          uint8         `help:"The priority that other managers see, from 0 to 15." placeholder:"N"`
 	ElevatedPriority  uint8         `help:"The priority to take as master once another manager has been seen, which prevents failback." placeholder:"N"`
 	LMC               uint8         `name:"lmc" help:"Give each adapter port 2^N LIDs." placeholder:"N"`
@@ -47,7 +46,12 @@ func (c runCommand) Run(e *env) error {
 	if c.Sweep != 0 && c.Sweep < minSweep {
 		return errors.New("--sweep must be 0, or at least " + minSweep.String())
 	}
-	return daemon.Run(e.ctx, c.options(e))
+	o := c.options(e)
+	var err error
+	if o.Manager.Routing, err = c.engine(); err != nil {
+		return err
+	}
+	return daemon.Run(e.ctx, o)
 }
 
 func (c runCommand) options(e *env) daemon.Options {
@@ -63,7 +67,7 @@ func (c runCommand) options(e *env) daemon.Options {
 			Release: release(), Prefix: c.Prefix, LMC: mad.LMC(c.LMC), Priority: c.Priority, ElevatedPriority: c.ElevatedPriority,
 			Sweep: c.Sweep, Grace: c.Grace, TrapLimit: int(c.TrapLimit),
 			Once: c.Once, Observe: c.Observe, DiscardPartitions: c.DiscardPartitions,
-			Routing: routing.Options{Engine: c.Routing}, Dispatch: dispatch.Options{Window: window},
+			Dispatch: dispatch.Options{Window: window},
 		},
 	}
 }

@@ -190,13 +190,9 @@ func (i *Impact) repair(before, after *fabric.Fabric, o routing.Options) error {
 	if err != nil {
 		return fmt.Errorf("the routes could not be repaired: %w", err)
 	}
-	repaired := after.Fork()
-	for _, stage := range plan.Stages {
-		for _, routes := range stage.Writes {
-			if err := repaired.Add(&events.RoutesWritten{Routes: routes}); err != nil {
-				return err
-			}
-		}
+	repaired, err := plan.Apply(after)
+	if err != nil {
+		return err
 	}
 	i.Broken, i.Repair = verify.Check(after, verify.Options{}).Unreachable, plan.Summary
 	i.Before, i.After = verify.Measure(before, routing.HostOrder(before)), verify.Measure(repaired, routing.HostOrder(repaired))

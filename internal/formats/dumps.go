@@ -69,8 +69,11 @@ func buffered(w io.Writer, write func(*bufio.Writer)) error {
 	return out.Flush()
 }
 
-// Dumps is the files that OpenSM leaves, and those on lanes that ibdmchk takes. Lanes may be nil.
+// Dumps is the files that OpenSM leaves, and those on lanes that ibdmchk takes. Nil lanes mean f's own.
 func Dumps(f *fabric.Fabric, lanes Lanes) []Output {
+	if layers, ok := f.Layers(); ok && lanes == nil {
+		lanes = layers
+	}
 	d := dumper{f, slices.DeleteFunc(f.Sorted(), func(n *fabric.Node) bool { return !n.IsSwitch() }), lanes}
 	outputs := []Output{{"opensm-subnet.lst", d.subnet}, {"opensm.mcfdbs", d.mcfdbs}}
 	optional := func(wanted bool, name string, write func(*bufio.Writer)) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // given is the file engine. It loads the operator's tables at the start, when links
@@ -46,11 +47,45 @@ func (e given) plan(r *request) error {
 	return nil
 }
 
+// sources gives each LID in f the LID that its port has in the tables, or 0.
+func (e given) sources(f *fabric.Fabric) []mad.LID {
+	base := map[mad.GUID]mad.LID{}
+	for lid, guid := range slices.Backward(e.Owners) {
+		base[guid] = mad.LID(lid)
+	}
+	ownerOf := func(lid mad.LID) mad.GUID {
+		if int(lid) < len(e.Owners) {
+			return e.Owners[lid]
+		}
+		return 0
+	}
+	sources := make([]mad.LID, f.MaxLID()+1)
+	for n := range f.Nodes() {
+		for _, p := range n.EndPorts() {
+			for i := range p.LMC.Count() {
+				if lid := base[p.GUID] + i; p.LID != 0 && ownerOf(lid) == p.GUID {
+					sources[p.LID+i] = lid
+				} else if p.LID != 0 && ownerOf(p.LID+i) == 0 {
+					sources[p.LID+i] = p.LID + i
+				}
+			}
+		}
+	}
+	return sources
+}
+
 // complete returns the state of the given tables, mended to suit the fabric.
 func (e given) complete(r *request) (*state, events.RoutesPlanned, error) {
 	tables := make([]fabric.Table, len(r.seats))
+	sources := e.sources(r.f)
 	for u, n := range r.switches {
-		tables[u] = e.Tables[n.GUID].Resized(r.tableSize(u, 0))
+		table := e.Tables[n.GUID]
+		tables[u] = fabric.Table{}.Resized(r.tableSize(u, 0))
+		for lid, source := range sources[:min(len(sources), len(tables[u]))] {
+			if source != 0 {
+				tables[u][lid] = table.Out(source)
+			}
+		}
 	}
 	trial := &request{graph: r.holding(tables), f: r.f, fresh: make([]bool, len(r.head))}
 	trial.begin("", "")

@@ -123,20 +123,19 @@ func (l *layering) mendBundle(b *bundle, vacate bool, homeless []pair) []pair {
 	}
 	l.weigh(b, routed, -1)
 	l.measure(b, routed)
-	var queue [maxHops + 1][]int32 // the routed switches, by hops
+	var queue byHops
 	for _, u := range routed {
-		hops := min(l.hops[u], maxHops)
-		queue[hops] = append(queue[hops], u)
+		queue.add(l.hops[u], u)
 	}
-	for hops := range int32(maxHops) {
+	for hops := int32(0); int(hops) < len(queue); hops++ {
 		for _, v := range queue[hops] {
 			for _, a := range l.open[v] {
 				if u := a.to; l.hops[u] == topRank {
 					if !l.choose(b, u, hops) {
 						homeless = append(homeless, pair{u, b.home, l.hops[u]})
 					}
-					next := min(l.hops[u], maxHops)
-					routed, queue[next] = append(routed, u), append(queue[next], u)
+					routed = append(routed, u)
+					queue.add(l.hops[u], u)
 				}
 			}
 		}

@@ -125,7 +125,7 @@ func (p *planner) mend(vacate bool) (drained bool, err error) {
 		schedule, drained = p.tryMend(vacate)
 	}
 	if schedule == nil {
-		return false, fmt.Errorf("some switches are more than %d hops apart, which is too far to route", maxHops-1)
+		return false, fmt.Errorf("a switch is left with no route: %w", errUnsafe)
 	}
 	return drained, p.commit(schedule)
 }

@@ -18,8 +18,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// Engines lists the names that Options.Engine takes.
-const Engines = "default, lash, file, minhop, updn, ftree, dor, dfsssp or nue"
+const engines = "default, lash, file, minhop, updn, ftree, dor, dfsssp or nue"
 
 // Options choose how to route.
 type Options struct {
@@ -28,9 +27,11 @@ type Options struct {
 	// Roots are the top switches, for updn. An adapter stands for its switch.
 	Roots []mad.GUID
 
-	// Tables are the tables of the file engine, by switch. With AllowDeadlock
-	// they are written even if routes between adapters have a credit loop.
+	// Tables are the tables of the file engine, by switch. Owners gives the port GUID that each
+	// of their LIDs stood for, where it is known, so that routes follow a port to another LID.
+	// With AllowDeadlock they are written even if routes between adapters have a credit loop.
 	Tables        map[mad.GUID]fabric.Table
+	Owners        []mad.GUID
 	AllowDeadlock bool
 }
 
@@ -83,7 +84,7 @@ func New(o Options) (*Router, error) {
 	case "file":
 		r.name, r.chosen, r.why = name, given{r.fallback, o}, "its tables were given; the default engine repairs them"
 	default:
-		return nil, fmt.Errorf("there is no routing engine %q: choose %s", o.Engine, Engines)
+		return nil, fmt.Errorf("there is no routing engine %q: choose %s", o.Engine, engines)
 	}
 	switch {
 	case r.name == "file" && len(o.Tables) == 0:

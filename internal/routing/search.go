@@ -17,9 +17,19 @@ type search struct {
 	home           home
 	mending        bool
 	marks          []mark
-	queue          [maxHops][]int32 // by number of hops
+	queue          byHops
 	loose, settled []int32
 	gain           int64
+}
+
+// byHops lists switches by the length of their routes.
+type byHops [][]int32
+
+func (q *byHops) add(hops, u int32) {
+	for len(*q) <= int(hops) {
+		*q = append(*q, nil)
+	}
+	(*q)[hops] = append((*q)[hops], u)
 }
 
 // port is a port of a switch.
@@ -160,7 +170,7 @@ func (s *search) offer(u int32, port uint8, c channel) {
 	m, next := s.mark(u), s.mark(s.head[c])
 	hops, cost := next.hops+1, next.cost+s.load[c]
 	switch {
-	case m.settled || hops > m.hops || hops >= maxHops:
+	case m.settled || hops > m.hops:
 		return
 	case hops < m.hops, port == m.port:
 	case s.mending && (port == s.old[u] || m.port == s.old[u]): // an entry that can stay saves a write
@@ -176,7 +186,7 @@ func (s *search) offer(u int32, port uint8, c channel) {
 			s.gain++
 		}
 		m.hops, m.cost, m.port = hops, cost, port
-		s.queue[hops] = append(s.queue[hops], u)
+		s.queue.add(hops, u)
 	}
 }
 
@@ -195,7 +205,7 @@ func (s *search) allowed(u int32, c channel) bool {
 
 // spread settles the switches that took an offer, nearest first, and lets each make offers to its neighbours.
 func (s *search) spread() {
-	for hops := range s.queue {
+	for hops := 0; hops < len(s.queue); hops++ {
 		for _, u := range s.queue[hops] {
 			m := &s.marks[u]
 			if m.settled || !s.allowed(u, s.channel(u, m.port)) {

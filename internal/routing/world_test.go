@@ -94,11 +94,7 @@ func (w *world) wantIdle(after string) {
 }
 
 func (w *world) check() verify.Report {
-	o := verify.Options{Management: true, ActiveOnly: true}
-	if layers, ok := w.Layers(); ok {
-		o.Lanes = layers
-	}
-	return verify.Check(w.Fabric, o)
+	return verify.Check(w.Fabric, verify.Options{Management: true, ActiveOnly: true})
 }
 
 func (w *world) wantSound() {

@@ -148,6 +148,9 @@ func (q *Query) path(want *pathRequest, from, to *pathEnd, n mad.LID) {
 	if q.options.PathSL != nil {
 		r.SL = q.options.PathSL(q.f, r)
 	}
+	if layers, ok := q.f.Layers(); ok {
+		r.SL = r.SL&fabric.MaxLayers | mad.SL(layers.SL(from.End, r.DLID))
+	}
 	if mtuOK && rateOK && lifeOK && given(want.mask, mad.PathSL, r.SL) == want.SL &&
 		(!want.mask.Has(mad.PathPreference) || r.Preference == want.Preference) {
 		r.Encode(q.room())

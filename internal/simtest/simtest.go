@@ -189,7 +189,7 @@ func (m *Manager) Sound() error {
 	if violations := m.World.Violations(); len(violations) > 0 {
 		return fmt.Errorf("hardware would punish this: %v", violations)
 	}
-	held, model := m.Port.Snapshot(), m.Log.Fabric()
+	held, model := m.held(), m.Log.Fabric()
 	if census := held.Census(); census.Inactive > 0 || census != model.Census() {
 		return fmt.Errorf("the fabric has %+v, and the model %+v; problems: %v", census, model.Census(), model.Problems())
 	}
@@ -202,6 +202,13 @@ func (m *Manager) Sound() error {
 		return fmt.Errorf("the routes are not sound: %+v", report)
 	}
 	return nil
+}
+
+// held is what the devices within reach hold, with the SLs that the manager gives out.
+func (m *Manager) held() *fabric.Fabric {
+	held := m.Port.Snapshot()
+	held.Manager.Lanes = m.Log.Fabric().Manager.Lanes
+	return held
 }
 
 func agree(held, model *fabric.Fabric, n *fabric.Node) error {
@@ -232,7 +239,7 @@ func (m *Manager) ForbidLoops() {
 		if write.Attribute == mad.AttrPKeyTable || m.World.T.Failed() {
 			return
 		}
-		report := verify.Check(m.Port.Snapshot(), verify.Options{ActiveOnly: true})
+		report := verify.Check(m.held(), verify.Options{ActiveOnly: true})
 		if len(report.ForwardingLoops)+len(report.CreditLoops) > 0 {
 			m.World.T.Errorf("after %+v: %v %v", write, report.ForwardingLoops, report.CreditLoops)
 		}

@@ -39,7 +39,7 @@ type tree struct {
 
 // Multicast follows every MLID. An end port is a member if it joined a group, or if its switch sends to it. Lanes may be nil.
 func Multicast(f *fabric.Fabric, lanes Lanes) Trees {
-	trees := newNetwork(f, false).trees()
+	trees, lanes := newNetwork(f, false).trees(), lanesOf(f, lanes)
 	found, turns := Trees{MLIDs: len(trees)}, map[Turn]bool{}
 	for _, mlid := range slices.Sorted(maps.Keys(trees)) {
 		t := trees[mlid]

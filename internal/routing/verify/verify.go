@@ -15,7 +15,7 @@ import (
 // MaxListed bounds each list in a report. The counts go on.
 const MaxListed = 100
 
-// Options say which traffic to follow. The zero value follows what adapters send to each other, on one lane.
+// Options say which traffic to follow. The zero value follows what adapters send to each other.
 type Options struct {
 	// Management adds the routes from and to the switches' own ports, and the
 	// entries of LIDs that no port has: every entry of every table then counts.
@@ -24,7 +24,7 @@ type Options struct {
 	// ActiveOnly leaves out the links between switches that are not Active.
 	ActiveOnly bool
 
-	// Lanes, if not nil, spreads the traffic over virtual lanes.
+	// Lanes spreads the traffic over virtual lanes. If it is nil, the fabric's own layers do, if it has any.
 	Lanes Lanes
 
 	// Turns are further dependencies, such as those of multicast trees.
@@ -114,6 +114,7 @@ func chain[T fmt.Stringer](steps []T) string {
 
 // Check follows every route.
 func Check(f *fabric.Fabric, o Options) Report {
+	o.Lanes = lanesOf(f, o.Lanes)
 	c := checker{network: newNetwork(f, o.ActiveOnly), Options: o}
 	c.graph, c.Components = newDependencies(c.network), c.components
 	c.visits = make([]visit, len(c.switches))
@@ -139,6 +140,13 @@ func Check(f *fabric.Fabric, o Options) Report {
 	}
 	c.CreditLoops, c.Report.Lanes = c.graph.cycles(), c.graph.lanes
 	return c.Report
+}
+
+func lanesOf(f *fabric.Fabric, given Lanes) Lanes {
+	if layers, ok := f.Layers(); ok && given == nil {
+		return layers
+	}
+	return given
 }
 
 type checker struct {

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/formats"
+	"github.com/weft-fabric/weft/internal/routing"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// engineFlags is embedded by the commands that route.
+type engineFlags struct {
+	Routing       string `help:"The routing engine: default, lash, file, minhop, updn, ftree, dor, dfsssp or nue." placeholder:"ENGINE"`
+	Roots         string `help:"For updn, a file with the GUID of a top switch on each line." placeholder:"FILE"`
+	Tables        string `help:"For file, a dump of forwarding tables." placeholder:"PATH"`
+	AllowDeadlock bool   `help:"For file, load the tables even if they have a credit loop."`
+}
+
+func (f engineFlags) engine() (o routing.Options, err error) {
+	o = routing.Options{Engine: f.Routing, AllowDeadlock: f.AllowDeadlock}
+	if f.Roots != "" {
+		if o.Roots, err = formats.ReadGUIDs(f.Roots); err != nil {
+			return o, err
+		}
+	}
+	if f.Tables != "" {
+		files, err := formats.Load(f.Tables)
+		if err != nil {
+			return o, err
+		}
+		if len(files.Unicast) == 0 {
+			return o, fmt.Errorf("%s holds no forwarding tables: give the output of dump_lfts, or opensm-lfts.dump", f.Tables)
+		}
+		o.Tables = map[mad.GUID]fabric.Table{}
+		for guid, table := range files.Unicast {
+			o.Tables[guid] = table.Table
+		}
+		for _, owner := range files.Owners {
+			o.Owners = append(o.Owners, owner.PortGUID)
+		}
+	}
+	_, err = routing.New(o)
+	return o, err
+}
