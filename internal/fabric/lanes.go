@@ -26,12 +26,14 @@ func (l Layers) SL(src End, dst mad.LID) uint8 {
 }
 
 // VL is the lane on which a switch sends a service level.
-func (Layers) VL(sw *Node, _, out, sl uint8) uint8 { return LayerTable(sw.Ports[out].VLs)[sl] }
+func (Layers) VL(sw *Node, _, out, sl uint8) uint8 { return laneOf(sl, sw.Ports[out].VLs) }
+
+func laneOf(sl uint8, vls mad.VLs) uint8 { return sl % uint8(min(max(vls.Count(), 1), MaxLayers)) }
 
 // LayerTable is the SL-to-VL table of a link: a lane for each layer, as far as it has them.
 func LayerTable(vls mad.VLs) (table mad.SLToVLTable) {
 	for sl := range table {
-		table[sl] = uint8(sl % min(max(vls.Count(), 1), MaxLayers))
+		table[sl] = laneOf(uint8(sl), vls)
 	}
 	return table
 }

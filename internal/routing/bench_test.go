@@ -21,6 +21,17 @@ func BenchmarkCold(b *testing.B) {
 	}, "ft3:64:32")
 }
 
+func BenchmarkColdLASH(b *testing.B) {
+	for _, spec := range []string{"torus:6:6:6:8", "random:256:12:8", "torus:10:10:10:2"} {
+		b.Run(spec, func(b *testing.B) {
+			f := load(b, spec, 0)
+			for b.Loop() {
+				must(must(New(Options{Engine: "lash"})).Plan(f, Intent{Cold: true}))
+			}
+		})
+	}
+}
+
 func BenchmarkAdopt(b *testing.B) {
 	benchmark(b, func(b *testing.B, f *fabric.Fabric) {
 		w := bringUp(b, f, Options{})
@@ -63,7 +74,7 @@ func BenchmarkRelink(b *testing.B) {
 }
 
 func BenchmarkSpine(b *testing.B) {
-	benchmarkFault(b, func(w *world) { w.kill(w.Node(w.Port(w.trunks(w.leaf())[0]).Peer.Node)) })
+	benchmarkFault(b, func(w *world) { w.kill(w.spine()) })
 }
 
 func BenchmarkHost(b *testing.B) {

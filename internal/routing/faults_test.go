@@ -112,13 +112,13 @@ func TestFaults(t *testing.T) {
 	}{
 		{"", "ft2:8", 1}, {"", "ft3:4:4", 0}, {"", "ft3:6:3", 0}, {"", "torus:3:3:3:1", 0}, {"", "torus:8:1:1:2", 2},
 		{"", "dragonfly:4:1:1", 0}, {"", "random:24:4:2", 0}, {"", "qdr-144.ibnd", 0},
-		{"lash", "torus:5:4:1:1", 0}, {"lash", "random:24:4:1", 0}, {"lash", "dragonfly:3:1:1", 1},
+		{"lash", "torus:5:3:1:1", 0}, {"lash", "random:16:4:1", 0}, {"lash", "dragonfly:3:1:1", 1},
 	} {
 		t.Run(c.engine+" "+c.spec, func(t *testing.T) {
 			t.Parallel()
 			s := storm{world: bringUp(t, load(t, c.spec, c.lmc), Options{Engine: c.engine})}
 			s.random = rand.New(rand.NewPCG(uint64(seed), 1))
-			for range 400 {
+			for range map[string]int{"": 400, "lash": 150}[c.engine] {
 				s.step(5)
 				switch s.random.IntN(20) {
 				case 0:

@@ -13,14 +13,18 @@ import (
 type given struct {
 	*upDown
 	Options
+	refusal error // why the tables were last found unfit
 }
 
-func (e given) plan(r *request) error {
+func (e *given) plan(r *request) error {
 	if !r.Cold && !r.Rebalance && !r.reseated && !slices.Contains(r.fresh, true) {
+		if e.refusal != nil {
+			return e.refusal
+		}
 		return e.upDown.plan(r)
 	}
 	target, mended, err := e.complete(r)
-	switch {
+	switch e.refusal = err; {
 	case err != nil:
 		return err
 	case mended.Moved+mended.Withdrawn > 0 && !r.Cold && !r.Rebalance:
@@ -48,7 +52,7 @@ func (e given) plan(r *request) error {
 }
 
 // sources gives each LID in f the LID that its port has in the tables, or 0.
-func (e given) sources(f *fabric.Fabric) []mad.LID {
+func (e *given) sources(f *fabric.Fabric) []mad.LID {
 	base := map[mad.GUID]mad.LID{}
 	for lid, guid := range slices.Backward(e.Owners) {
 		base[guid] = mad.LID(lid)
@@ -75,7 +79,7 @@ func (e given) sources(f *fabric.Fabric) []mad.LID {
 }
 
 // complete returns the state of the given tables, mended to suit the fabric.
-func (e given) complete(r *request) (*state, events.RoutesPlanned, error) {
+func (e *given) complete(r *request) (*state, events.RoutesPlanned, error) {
 	tables := make([]fabric.Table, len(r.seats))
 	sources := e.sources(r.f)
 	for u, n := range r.switches {

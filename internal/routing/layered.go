@@ -94,7 +94,7 @@ func (p *layeredPlanner) start() error {
 	return p.replace(l, !p.Cold)
 }
 
-// layOut tries the two better styles at once, and keeps the one that needs fewer lanes.
+// layOut tries the two better styles at once, and keeps the one that needs fewer lanes, unless bundles are to differ.
 func (p *layeredPlanner) layOut(bundles int) (*layering, error) {
 	var (
 		tries [2]*layering
@@ -102,7 +102,7 @@ func (p *layeredPlanner) layOut(bundles int) (*layering, error) {
 	)
 	inParallel(len(tries), func(i int) { tries[i], errs[i] = p.try(style(i), bundles) })
 	switch {
-	case errs[balanced] == nil && (errs[straight] != nil || len(tries[balanced].lanes) <= len(tries[straight].lanes)):
+	case errs[balanced] == nil && (errs[straight] != nil || bundles > 1 || len(tries[balanced].lanes) <= len(tries[straight].lanes)):
 		return tries[balanced], nil
 	case errs[straight] != nil && p.g.torusLike():
 		return p.try(datelines, bundles)

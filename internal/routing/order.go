@@ -12,15 +12,17 @@ type order []int32 // each switch's position
 
 // bestOrder finds an order that forbids little. It peels switches off the graph,
 // last first, each time the one whose remaining turns are worth least. Routes in
-// turns, which may be nil, are worth most, and then the turns that shortest paths
-// between leaves could take. If the routes fit any order, they fit the one found.
+// turns, which may be nil, are worth most, then nearness to named roots, and then the turns
+// that shortest paths between leaves could take. If the routes fit any order, they fit the one found.
 func (g *graph) bestOrder(turns []uint16) order {
 	p := peeler{graph: g, turns: turns, level: g.levels()}
 	n := len(g.seats)
 	p.position, p.cost, p.degree = slices.Repeat(order{nowhere}, n), make([]int64, n), make([]int, n)
 	p.bridge, p.seen, p.wanted = make([]bool, n), make([]int, n), make([]int, n)
 	inParallel(n, func(v int) {
-		p.degree[v] = len(g.open[v])
+		if p.degree[v] = len(g.open[v]); g.roots != nil {
+			p.cost[v] = int64(p.level[v]) << 16
+		}
 		for i, a := range g.live[v] {
 			for _, b := range g.live[v][:i] {
 				p.cost[v] += p.worth(int32(v), a, b)
@@ -57,10 +59,15 @@ func (p *peeler) worth(v int32, a, b arc) int64 {
 	if p.turns != nil {
 		routes = int64(p.turns[p.turn(a.back, b.port)]) + int64(p.turns[p.turn(b.back, a.port)])
 	}
-	if a.to == b.to || p.level[v] < min(p.level[a.to], p.level[b.to]) || p.use[a.out] != open || p.use[b.out] != open {
-		return routes << 16
+	if !natural(p.level, v, a, b) || p.use[a.out] != open || p.use[b.out] != open {
+		return routes << 24
 	}
-	return routes<<28 + 1
+	return routes<<34 + 1
+}
+
+// natural reports whether a shortest path between leaves could turn at v from one arc's link to the other's.
+func natural(level []int32, v int32, a, b arc) bool {
+	return a.to != b.to && level[v] >= min(level[a.to], level[b.to])
 }
 
 func (p *peeler) cheapest() int32 {

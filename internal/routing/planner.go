@@ -33,7 +33,9 @@ func (e *upDown) plan(r *request) (err error) {
 		o := r.bestOrder(nil)
 		err = p.rebalance(o.ranks(r.graph), r.routeCold(o))
 	case e.tolerates(r):
-		r.note("traffic of the switches' own ports could deadlock in the tables found; the next repair, or weft rebalance, will end that")
+		if !e.allowDeadlock {
+			r.note("traffic of the switches' own ports could deadlock in the tables found; the next repair, or weft rebalance, will end that")
+		}
 	default:
 		err = p.repair(r.openPorts(func(c channel) bool { return r.fresh[c] }))
 	}

@@ -9,6 +9,14 @@ import (
 // round offers the ports that lost much of their load; without it balance would wear away fault by fault.
 func (p *planner) restore(fresh []port) error {
 	p.catchUp()
+	if rank := p.tidyRanks(); rank != nil {
+		p.withdraw(rank, "repairs have left switches' own routes in the way of shortest paths between hosts")
+		if _, err := p.mend(true); err != nil {
+			return err
+		}
+		p.catchUp()
+		fresh = p.openPorts(func(channel) bool { return true })
+	}
 	if target, ok := p.perfectRoutes(); ok {
 		return p.moveTo(target)
 	}
@@ -23,6 +31,37 @@ func (p *planner) restore(fresh []port) error {
 		schedule.move(lid, column)
 	}
 	return p.commit(schedule)
+}
+
+// tidyRanks gives a cold start's ranks, if faults near the root have made the present ones
+// forbid many more turns that hosts could use, and if no host's route stands in their way.
+func (p *planner) tidyRanks() ranks {
+	const tolerated = 8 // and a hundredth: more than any one fault costs
+	level := p.levels()
+	survey := func(rank ranks) (all, forbidden, inUse int) {
+		for v, arcs := range p.open {
+			for _, a := range arcs {
+				for _, b := range arcs {
+					if !natural(level, int32(v), a, b) {
+						continue
+					}
+					if all++; rank[a.back] >= rank[b.out] {
+						forbidden, inUse = forbidden+1, inUse+int(p.turns[p.turn(a.back, b.port)])
+					}
+				}
+			}
+		}
+		return all, forbidden, inUse
+	}
+	all, now, _ := survey(p.rank)
+	if now -= tolerated + all/100; now <= 0 {
+		return nil
+	}
+	rank := p.bestOrder(nil).ranks(p.graph)
+	if _, then, inUse := survey(rank); now <= then || inUse > 0 {
+		return nil
+	}
+	return rank
 }
 
 // perfectRoutes gives D-mod-K's routes if the fabric is an intact fat tree again, and the

@@ -70,7 +70,7 @@ type Router struct {
 // New returns a router, or an error if the options make no sense.
 func New(o Options) (*Router, error) {
 	const guarantee = "complete, balanced and free of credit loops on one lane"
-	r := &Router{options: o, name: "default", fallback: &upDown{}}
+	r := &Router{options: o, name: "default", fallback: &upDown{allowDeadlock: o.AllowDeadlock}}
 	switch name := o.name(); name {
 	case "default":
 		r.why = "it is " + guarantee
@@ -82,7 +82,7 @@ func New(o Options) (*Router, error) {
 			r.why = fmt.Sprintf("it stands in for %s: %s", name, r.why)
 		}
 	case "file":
-		r.name, r.chosen, r.why = name, given{r.fallback, o}, "its tables were given; the default engine repairs them"
+		r.name, r.chosen, r.why = name, &given{upDown: r.fallback, Options: o}, "its tables were given; the default engine repairs them"
 	default:
 		return nil, fmt.Errorf("there is no routing engine %q: choose %s", o.Engine, engines)
 	}

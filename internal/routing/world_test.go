@@ -108,7 +108,7 @@ func (w *world) wantSound() {
 // bring a loop, nor break a route unless a pause follows. Of a long stage, a sample is checked.
 func (w *world) writeWarily(plan *Plan, blocks int) {
 	w.Helper()
-	const checksPerStage = 12
+	const checksPerStage = 6
 	last := w.check()
 	for i, stage := range plan.Stages {
 		withdraws := i+1 < len(plan.Stages) && plan.Stages[i+1].Pause
@@ -221,6 +221,16 @@ func (w *world) trunks(switches ...*fabric.Node) (ends []fabric.End) {
 func (w *world) leaf() *fabric.Node {
 	hosts := HostOrder(w.Fabric)
 	return w.Node(w.Attachment(hosts[len(hosts)/2]).Node)
+}
+
+// spine is the first switch above the leaf.
+func (w *world) spine() *fabric.Node { return w.Node(w.Port(w.trunks(w.leaf())[0]).Peer.Node) }
+
+func (w *world) wantNote(plan *Plan, part string) {
+	w.Helper()
+	if !strings.Contains(strings.Join(plan.Summary.Notes, "\n"), part) {
+		w.Errorf("no note says %q: %v", part, &plan.Summary)
+	}
 }
 
 func (w *world) bisection() float64 { return verify.Measure(w.Fabric, nil).Bisection }

@@ -9,6 +9,7 @@ import (
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/internal/routing"
 	"github.com/weft-fabric/weft/internal/shapes"
 	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/transport"
@@ -31,6 +32,7 @@ type live struct {
 	kinds   map[events.Kind]int
 	used    map[fabric.End]bool
 	virtual bool
+	routing routing.Options
 }
 
 type host struct {
@@ -123,6 +125,7 @@ func (l *live) start() {
 		l.manager, err = actors.New(l.loop, l.port, l.log, actors.Config{
 			Recorded: func(e events.Event) { l.kinds[e.Body.Kind()]++ },
 			Stopped:  l.check,
+			Routing:  l.routing,
 		})
 		l.check(err)
 		l.manager.Start()
