@@ -44,6 +44,7 @@ func TestOfflineCommands(t *testing.T) {
 
 	wantExit(t, 2, "topology --format topo "+net, "--out DIR")
 	wantExit(t, 0, "topology --format topo --out "+design+" "+dumps, "fabric.topo")
+	wantExit(t, 0, "topology --format hosts ft2:4", "\t1\tnode00007\n")
 	wantExit(t, 0, "topology --format graphviz "+design, "graph fabric {")
 	wantExit(t, 0, "check "+net+" "+design, "Plan: 16 cables")
 	wantExit(t, 0, "diff "+design+" "+dumps, "the same")

@@ -2,9 +2,11 @@ package main
 
 import (
 	"fmt"
+	"io"
 
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/formats"
+	"github.com/weft-fabric/weft/internal/lids"
 	"github.com/weft-fabric/weft/internal/routing"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -42,4 +44,19 @@ func (f engineFlags) engine() (o routing.Options, err error) {
 	}
 	_, err = routing.New(o)
 	return o, err
+}
+
+// writeHostOrder prints each host's port GUID, port number and name.
+func writeHostOrder(w io.Writer, f *fabric.Fabric) (err error) {
+	if f.MaxLID() == 0 {
+		if f, err = lids.Offline(f, 0); err != nil {
+			return err
+		}
+	}
+	for _, host := range routing.HostOrder(f) {
+		if _, err := fmt.Fprintf(w, "%v\t%d\t%s\n", f.Port(host).GUID, host.Port, f.Node(host.Node).Name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
