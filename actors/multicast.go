@@ -51,7 +51,7 @@ func newTrees(m *Manager) *trees {
 }
 
 // unsure reports whether the next manager must read the tables, though this one stops in good order.
-func (t *trees) unsure() bool { return !t.planner.Settled() || t.foreign && !t.spanned }
+func (t *trees) unsure() bool { return !t.mayWrite() || !t.planner.Settled() || t.foreign && !t.spanned }
 
 // meet takes on a switch that has just entered the model, before anything is written to it.
 func (t *trees) meet(sw *device) {
@@ -95,7 +95,7 @@ func (t *trees) span(next *spanningTree) {
 	t.wake()
 }
 
-func (t *trees) idle() bool { return !t.timer.Pending() && (t.planner.Settled() || !t.mayWrite()) }
+func (t *trees) idle() bool { return !t.mayWrite() || !t.timer.Pending() && t.planner.Settled() }
 
 func (t *trees) wake() {
 	if !t.timer.Pending() && t.spanned {
@@ -105,6 +105,9 @@ func (t *trees) wake() {
 
 func (t *trees) plan() {
 	if !t.mayWrite() {
+		if t.guard.claimed && !t.stopped {
+			t.timer = t.loop.After(multicastRest, t.plan) // until the other master gives way
+		}
 		return
 	}
 	t.planner.Follow(t.model, t.changed)

@@ -112,8 +112,13 @@ func (l *live) check(err error) {
 	}
 }
 
-// start runs a manager on the log so far, in place of any other.
 func (l *live) start() {
+	l.launch()
+	l.until(func() bool { return l.model().Manager.Up != nil && l.manager.Idle() })
+}
+
+// launch runs a manager on the log so far, in place of any other.
+func (l *live) launch() {
 	l.loop.Do(func() {
 		if l.port != nil {
 			l.manager.Stop(nil)
@@ -130,7 +135,6 @@ func (l *live) start() {
 		l.check(err)
 		l.manager.Start()
 	})
-	l.until(func() bool { return l.model().Manager.Up != nil && l.manager.Idle() })
 }
 
 func (l *live) model() *fabric.Fabric { return l.log.Fabric() }

@@ -231,8 +231,11 @@ func (q *Query) local(gid mad.GID) bool {
 
 // byGID finds the end port that has a GID.
 func (q *Query) byGID(gid mad.GID) fabric.End {
-	if !q.local(gid) {
+	switch {
+	case !q.local(gid):
 		return fabric.End{}
+	case gid.GUID() == q.port.GUID:
+		return q.end // as a path's source nearly always is
 	}
 	return q.f.ByAnyGUID(gid.GUID())
 }

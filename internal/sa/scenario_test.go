@@ -81,14 +81,47 @@ func TestRegistrationsOutlastARestartButNotTheirPort(t *testing.T) {
 	l.checkBroadcast(l.hosts)
 }
 
+// forgetTops turns every switch into one that has no MulticastFDBTop.
+func (l *live) forgetTops() {
+	for n := range l.model().Nodes() {
+		if n.IsSwitch() {
+			l.check(l.sim.CorruptPort(n.GUID, 0, func(p *mad.PortInfo) { p.Capabilities &^= mad.CapMulticastFDBTop }))
+			l.check(l.sim.CorruptSwitch(n.GUID, func(s *mad.SwitchInfo) { s.MulticastFDBTop = 0 }))
+		}
+	}
+}
+
 func TestAnotherManagersEntriesAreRemoved(t *testing.T) {
+	for name, prepare := range map[string]func(*live){
+		"with tops":    func(l *live) { l.log = actors.NoLog() },
+		"without tops": func(l *live) { l.forgetTops(); l.log = actors.NoLog() },
+		"after a manager that stopped before it had read them": func(l *live) {
+			l.forgetTops()
+			l.log = actors.NoLog()
+			l.launch()
+			l.until(func() bool { return l.model().Manager.Up != nil })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLive(t, "ft2:4", true)
+			l.do(l.joinAll)
+			prepare(l)
+			l.start()
+			l.checkBroadcast(l.hosts[:1])
+			l.do(func() { l.hosts[0].join(); l.hosts[5].join() })
+			l.checkBroadcast([]*host{l.hosts[0], l.hosts[5]})
+		})
+	}
+}
+
+func TestCleanRestartReadsNoMulticastTable(t *testing.T) {
 	l := newLive(t, "ft2:4", true)
 	l.do(l.joinAll)
-	l.log = actors.NoLog()
+	l.forgetTops()
 	l.start()
-	l.checkBroadcast(l.hosts[:1])
-	l.do(func() { l.hosts[0].join(); l.hosts[5].join() })
-	l.checkBroadcast([]*host{l.hosts[0], l.hosts[5]})
+	if up := l.model().Manager.Up.SMPs; l.manager.Status().SMPs.Sent != up {
+		t.Errorf("%d SMPs followed SUBNET UP", l.manager.Status().SMPs.Sent-up)
+	}
 }
 
 func TestReportsReachTheSubscribersOwnQPInOrder(t *testing.T) {
