@@ -51,7 +51,9 @@ func newTrees(m *Manager) *trees {
 }
 
 // unsure reports whether the next manager must read the tables, though this one stops in good order.
-func (t *trees) unsure() bool { return !t.mayWrite() || !t.planner.Settled() || t.foreign && !t.spanned }
+func (t *trees) unsure() bool {
+	return !t.mayWrite() || !t.planner.Settled() || t.foreign && !t.spanned
+}
 
 // meet takes on a switch that has just entered the model, before anything is written to it.
 func (t *trees) meet(sw *device) {

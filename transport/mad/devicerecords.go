@@ -64,7 +64,7 @@ const (
 )
 
 const (
-	// MatchCapabilityBits, as a query's modifier, asks for ports with at least the capabilities given.
+	// MatchCapabilityBits is the modifier of a query for ports with at least the capabilities given.
 	MatchCapabilityBits = 1 << 31
 
 	// OptionExtendedSpeeds says that the requester knows extended speeds.
