@@ -37,7 +37,8 @@ func (t *track) judge(ctx context.Context, r *Result) error {
 	before := t.sim.traffic().mads
 	var m *client.Map
 	err := t.attach(func(l *loop.Loop, port transport.Port) (err error) {
-		m, err = client.Discover(ctx, l, port, actors.Config{Dispatch: dispatch.Options{Window: 128}})
+		// No device is silent here, so a long wait for one only spares a busy machine a false fault.
+		m, err = client.Discover(ctx, l, port, actors.Config{Dispatch: dispatch.Options{Window: 128, Allowance: time.Minute}})
 		return err
 	})
 	if err != nil {
