@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/lids"
+	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -86,13 +87,15 @@ func (a *activation) announce() {
 type round struct {
 	*activation
 	devices  []*device
+	view     *policy.View
 	priority dispatch.Priority
 	cold     *barrier // open while a cold fabric's tables are written
 	refusals []refusal
+	lost     bool  // a device failed its job
 	err      error // from routing
 }
 
-// run lists the steps. Their order is what makes a change safe: stale routes
+// run lists the steps. Their order is what makes a change safe: P_Keys are taken before any is given, stale routes
 // leave a link before it carries traffic, routes use a link only once it can,
 // and a host is Active only once it can be reached.
 func (r *round) run() {
@@ -101,7 +104,9 @@ func (r *round) run() {
 	}
 	r.series(
 		func(next func()) { r.guard.clearToWrite(r.devices, next) },
+		r.review,
 		r.assignLIDs,
+		r.revoke,
 		r.prepare,
 		func(next func()) { r.advance(mad.PortArmed, func(end) bool { return true }, next) },
 		r.clearTrunks,
@@ -131,8 +136,9 @@ func (r *round) assignLIDs(next func()) {
 			}
 		}
 	}
-	novel, exhausted := false, false
-	for _, body := range lids.Assign(r.model, r.config.LMC, found) {
+	var moved []*device
+	novel, exhausted, smLID := false, false, r.smLID()
+	for _, body := range lids.Assign(r.model, r.config.LMC, found, r.view.Pins()) {
 		switch e := body.(type) {
 		case *events.LIDExhausted:
 			if exhausted = true; !r.raise(events.Port{}, causeLIDs, e.String()) {
@@ -141,7 +147,7 @@ func (r *round) assignLIDs(next func()) {
 		case *events.LIDAssigned:
 			novel = novel || e.LID != found[e.PortGUID].LID
 			if _, met := found[e.PortGUID]; !met && r.discovery.devices[e.Port.GUID] != nil {
-				r.waiting.add(r.discovery.devices[e.Port.GUID]) // it has been waiting for a LID
+				moved = append(moved, r.discovery.devices[e.Port.GUID]) // it has been waiting for a LID, or a pin moves it
 			}
 		}
 		r.record(body)
@@ -153,6 +159,10 @@ func (r *round) assignLIDs(next func()) {
 		r.Stop(fmt.Errorf("no LID is left for the manager's own port, with LMC %d: lower it", r.config.LMC))
 		return
 	}
+	if smLID != 0 && smLID != r.smLID() && r.rounds > 1 {
+		moved = r.discovery.sorted()
+	}
+	r.include(moved...)
 	r.startCold()
 	if novel {
 		r.durable(lidPatience, func(error) { next() })
@@ -176,7 +186,7 @@ func (m *Manager) smLID() mad.LID {
 
 // startCold routes a fabric that carries no traffic yet while its ports are being set up.
 func (r *round) startCold() {
-	if r.rounds > 1 {
+	if r.rounds > 1 || slices.ContainsFunc(r.model.Holds(), func(h events.Hold) bool { return h.Action == events.Quarantine }) {
 		return
 	}
 	for _, dev := range r.devices {
@@ -199,7 +209,13 @@ func (r *round) each(job func(*device) task, next func()) {
 				if err != nil {
 					// It comes round again when discovery has judged it, and delays the others no further.
 					r.discovery.failed(dev, err)
+					r.lost = true
 					r.devices = slices.DeleteFunc(r.devices, func(other *device) bool { return other == dev })
+				}
+				if t, ok := t.(prepare); ok && err == nil {
+					for _, plan := range t.plans {
+						dev.sockets[plan.num].admitted = true
+					}
 				}
 				r.commitState(dev)
 				done()
@@ -290,6 +306,7 @@ func (r *round) conclude() {
 		r.health.enforce(dev)
 	}
 	r.running = false
+	r.governor.conclude(r.lost || len(r.refusals) > 0)
 	r.add()
 	r.incident.conclude()
 }

@@ -62,22 +62,28 @@ func (m *Manager) Execute(c Command, done func(Outcome, error)) {
 		Drain: x.drain, Undrain: x.undrain, Disable: x.disable, Enable: x.enable, Bounce: x.bounce,
 		LEDOn: x.led, LEDOff: x.led, Sweep: x.sweepNow, Rebalance: x.rebalance, Handover: x.handover,
 	}
-	var err error
-	switch problem, failing := m.model.Problem(events.Port{}, causeLog); {
-	case verbs[c.Verb] == nil:
+	err := m.admits(c.Reason)
+	if verbs[c.Verb] == nil {
 		err = fmt.Errorf("there is no command %q", c.Verb)
-	case len(c.Reason) > maxReason || strings.ContainsFunc(c.Reason, func(r rune) bool { return r < ' ' }):
-		err = fmt.Errorf("the reason must be one line of at most %d bytes", maxReason)
-	case failing:
-		err = fmt.Errorf("commands are refused while %s", problem.Text)
-	case !m.mayWrite():
-		err = errNotMaster
-	default:
+	} else if err == nil {
 		err = verbs[c.Verb]()
 	}
 	if err != nil {
 		done(Outcome{}, err)
 	}
+}
+
+// admits says why an operator's order, with the given reason, cannot be taken now.
+func (m *Manager) admits(reason string) error {
+	switch problem, failing := m.model.Problem(events.Port{}, causeLog); {
+	case len(reason) > maxReason || strings.ContainsFunc(reason, func(r rune) bool { return r < ' ' }):
+		return fmt.Errorf("the reason must be one line of at most %d bytes", maxReason)
+	case failing:
+		return fmt.Errorf("commands are refused while %s", problem.Text)
+	case !m.mayWrite():
+		return errNotMaster
+	}
+	return nil
 }
 
 // execution is a command under way. Each verb returns an error having changed nothing, or else replies later.

@@ -87,8 +87,10 @@ func (d *discovery) graced(n *fabric.Node) bool {
 }
 
 // locate finds a port in the model, if its node is there.
-func (m *Manager) locate(e end) fabric.End {
-	if n := m.model.ByGUID(e.device.info.NodeGUID); n != nil && e.num <= n.NumPorts {
+func (m *Manager) locate(e end) fabric.End { return locateIn(m.model, e) }
+
+func locateIn(f *fabric.Fabric, e end) fabric.End {
+	if n := f.ByGUID(e.device.info.NodeGUID); n != nil && e.num <= n.NumPorts {
 		return n.End(e.num)
 	}
 	return fabric.End{}
@@ -159,10 +161,10 @@ func (d *discovery) evict(e end) {
 }
 
 func (m *Manager) describe(e end) {
-	now := &events.PortDescribed{
-		OnPort: events.OnPort{Port: e.ref()}, PortGUID: e.socket().guid, Capabilities: e.capabilities(), PKeys: e.seen().pkeys,
-	}
 	p := m.model.Port(m.locate(e))
+	now := &events.PortDescribed{
+		OnPort: events.OnPort{Port: e.ref()}, PortGUID: e.socket().guid, Capabilities: e.capabilities(), PKeys: m.credited(e, p),
+	}
 	if e.num == 0 {
 		now.Internal = signalOf(e)
 	}
@@ -183,7 +185,11 @@ func (d *discovery) commitLink(e end) bool {
 	}
 	d.dropLink(e)
 	d.dropLink(peer)
-	d.record(&events.LinkUp{OnLink: events.OnLink{A: e.ref(), B: peer.ref()}, Signal: signalOf(e)})
+	signal := signalOf(e)
+	if most := mad.VLs(d.governor.policy.MaxVLs); most != 0 && min(e.state(), peer.state()) <= mad.PortInit {
+		signal.VLs = min(signal.VLs, most)
+	}
+	d.record(&events.LinkUp{OnLink: events.OnLink{A: e.ref(), B: peer.ref()}, Signal: signal})
 	return true
 }
 
@@ -229,7 +235,10 @@ func (d *discovery) dropLinkAt(at fabric.End) {
 		d.routes.linkLost()
 	}
 	for _, p := range [...]events.Port{link.A, link.B} {
-		d.clear(p, causeRefused)
+		for _, cause := range [...]string{causeRefused, causePKeys, causeLink} {
+			d.clear(p, cause)
+		}
+		d.release(p, "its link went down")
 		if n := d.model.ByGUID(p.GUID); n != nil && !n.IsSwitch() && d.devices[p.GUID] == nil && !linked(n) {
 			d.loseNode(n)
 		}

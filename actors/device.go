@@ -42,6 +42,9 @@ type seenPort struct {
 	mad.PortInfo
 	pkeys []mad.PKey // without the table's unused tail
 	known bool
+
+	pkeysKnown bool     // a switch port's table is read only if it is enforced
+	lanes      lanePlan // as last written since the link came up
 }
 
 // socket is what discovery knows of a port's cable.
@@ -51,6 +54,8 @@ type socket struct {
 	guid  mad.GUID          // end ports only
 	probe *dispatch.Request // under way through this port
 	met   bool              // end ports only: its LID has been looked at
+
+	admitted bool // end ports only: its P_Keys are the policy's
 
 	peeking  bool
 	shunned  bool      // a directed route failed on this cable

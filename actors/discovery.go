@@ -70,7 +70,7 @@ func (d *discovery) switches() []*device {
 
 // start asks the local port who it is.
 func (d *discovery) start() {
-	local := &dispatch.Device{MKey: d.config.MKey}
+	local := d.keys.agent(nil, 0)
 	d.ask(&dispatch.Request{Device: local, Attribute: mad.AttrNodeInfo}, true, func(data []byte, err error) {
 		var info mad.NodeInfo
 		if info.Decode(data); err == nil {
@@ -279,7 +279,7 @@ func (d *discovery) probe(from end) {
 	if s.probe != nil {
 		return
 	}
-	agent := &dispatch.Device{Via: from.device.agent(from.num), Port: from.num, MKey: d.config.MKey}
+	agent := d.keys.agent(from.device.agent(from.num), from.num)
 	r := &dispatch.Request{Device: agent, Attribute: mad.AttrNodeInfo}
 	s.probe = r
 	d.ask(r, d.blocked[from] == nil, func(data []byte, err error) {

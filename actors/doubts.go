@@ -258,6 +258,10 @@ func (d *discovery) giveUp(f failure) {
 		d.startOver()
 		return
 	}
+	cause := causeSilent
+	if errors.Is(f.err, errKeyMismatch) {
+		cause = causeKey
+	}
 	d.expel(f.at)
 	for _, peer := range peers {
 		switch {
@@ -266,7 +270,7 @@ func (d *discovery) giveUp(f failure) {
 			d.dropLink(peer)
 			d.probe(peer)
 		default:
-			d.block(peer, causeSilent, fmt.Sprintf("%v, behind %v, cannot be managed: %v", dev.ref(), peer.ref(), f.err))
+			d.block(peer, cause, fmt.Sprintf("%v, behind %v, cannot be managed: %v", dev.ref(), peer.ref(), f.err))
 		}
 	}
 }
@@ -321,7 +325,9 @@ func (d *discovery) retryBlocked() {
 		if b := d.blocked[e]; !b.due.After(now) {
 			b.wait = min(2*b.wait, lastRetry)
 			b.due = now.Add(b.wait)
-			d.probe(e)
+			if !d.observer.wary(e) {
+				d.probe(e)
+			}
 		}
 		if !d.inGrace(e) {
 			d.dropLink(e)
@@ -335,7 +341,7 @@ func (d *discovery) retryBlocked() {
 // though it is silent. Its link is Active, so its jobs may well be running.
 func (d *discovery) inGrace(e end) bool {
 	b := d.blocked[e]
-	if b == nil || b.cause != causeSilent || e.state() != mad.PortActive || d.loop.Now().Sub(b.since) >= d.config.Grace {
+	if b == nil || b.cause != causeSilent && b.cause != causeKey || e.state() != mad.PortActive || d.loop.Now().Sub(b.since) >= d.config.Grace {
 		return false
 	}
 	at := d.locate(e)

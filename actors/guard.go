@@ -26,6 +26,7 @@ func (g *guard) clearToWrite(devices []*device, then func()) {
 			g.claimed = true
 			g.election.lead("no better manager was found")
 			g.announce()
+			g.governor.open()
 			g.health.resume()
 		}
 		then()
@@ -33,11 +34,14 @@ func (g *guard) clearToWrite(devices []*device, then func()) {
 }
 
 func (g *guard) objection(devices []*device) error {
+	if g.config.DiscardPartitions || g.governor.policy.Partitioned() {
+		return nil
+	}
 	for _, dev := range devices {
 		for e := range dev.ends() {
-			if partitioned(e) && !g.config.DiscardPartitions {
-				return fmt.Errorf("%v holds P_Keys %v, which Weft did not set, so it has written nothing: "+
-					"managing this fabric would end that isolation; pass --discard-partitions if that is what you want", e.ref(), e.seen().pkeys)
+			if partitioned(e) {
+				return fmt.Errorf("%v holds P_Keys %v, and Weft has no partitions, so it has written nothing: "+
+					"give OpenSM's with --partitions FILE or convert them with `weft import`, or end that isolation with --discard-partitions", e.ref(), e.seen().pkeys)
 			}
 		}
 	}

@@ -21,17 +21,12 @@ const (
 )
 
 const (
-	// defaultSMKey is the SM_Key that OpenSM uses unless told otherwise. It ignores managers that answer with another.
-	defaultSMKey mad.Key = 1
-
 	// nudgeEvery spaces the reminders to a master that it is outranked, and the looks at unknown managers.
 	nudgeEvery = 2 * time.Second
 
 	// proclaimPatience is how long ports that do not answer may delay a new master's first sweep.
 	proclaimPatience = 300 * time.Millisecond
 )
-
-func (m *Manager) smKey() mad.Key { return defaultSMKey }
 
 // receiveSMInfo answers another manager, or a tool.
 func (e *election) receiveSMInfo(header mad.Header, packet transport.Packet) {
@@ -49,7 +44,7 @@ func (e *election) receiveSMInfo(header mad.Header, packet transport.Packet) {
 	}
 	own := e.own()
 	// As with any attribute, the M_Key is what protects it.
-	if e.config.MKey == 0 || mad.SMP(packet.MAD).MKey() == e.config.MKey {
+	if e.keys.MKey() == 0 || slices.Contains(e.keys.MKeys, mad.SMP(packet.MAD).MKey()) {
 		own.SMKey = e.smKey()
 	}
 	e.answer(header.Response(status), packet, encoded(own.Encode))

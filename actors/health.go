@@ -150,7 +150,7 @@ func (h *health) obstacle(e end) string {
 			trunks++
 		}
 	}
-	automatic := slices.DeleteFunc(h.model.Holds(), func(hold events.Hold) bool { return !hold.Automatic })
+	automatic := slices.DeleteFunc(h.model.Holds(), func(hold events.Hold) bool { return !hold.Automatic || hold.Action == events.Quarantine })
 	if budget := max(trunks/isolationShare, minIsolations); len(automatic) >= budget {
 		return fmt.Sprintf("%d links are isolated already", budget)
 	}

@@ -148,7 +148,7 @@ func (j *job) send(s smp, use func(data []byte)) {
 		case isStatus && s.refused != nil:
 			s.refused(status)
 		default:
-			j.fail(&smpError{s.port, s.attribute, s.modifier, err})
+			j.fail(&smpError{s.port, s.attribute, s.modifier, n.blameKey(s, err)})
 		}
 		j.advance()
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/routing"
@@ -41,7 +42,10 @@ type Config struct {
 	Priority         uint8
 	ElevatedPriority uint8 // taken by a master that has seen another manager
 
-	MKey mad.Key // presented to devices
+	Policy      *config.Config // nil for the one in the log, if any
+	PolicyError error          // why the policy in the log is used, and not the files'
+	Keys        KeyStore
+	MKey        mad.Key // for a manager that only reads, and has no Policy
 
 	Sweep     time.Duration // between checks for lost traps; 0 turns off all periodic work
 	Grace     time.Duration // for which a silent host keeps its place
@@ -58,6 +62,17 @@ type Config struct {
 
 	Recorded func(events.Event) // sees each event, if set
 	Stopped  func(error)        // hears that the manager has stopped, if set
+}
+
+// Check says what is out of range.
+func (c Config) Check() error {
+	if c.LMC > mad.MaxLMC {
+		return fmt.Errorf("the LMC is %d: it must be from 0 to %d", c.LMC, mad.MaxLMC)
+	}
+	if priority := max(c.Priority, c.ElevatedPriority); priority > maxPriority {
+		return fmt.Errorf("the priority is %d: it must be from 0 to %d", priority, maxPriority)
+	}
+	return nil
 }
 
 // Manager manages one subnet. All of its methods must be called on its loop.
@@ -78,6 +93,9 @@ type Manager struct {
 	discovery  *discovery
 	election   *election
 	guard      *guard
+	governor   *governor
+	keys       *keys
+	observer   *observer
 	activation *activation
 	routes     *routes
 	traps      *traps
@@ -90,11 +108,8 @@ type Manager struct {
 
 // New returns a manager that has sent nothing yet.
 func New(l *loop.Loop, port transport.Port, log Log, config Config) (*Manager, error) {
-	if config.LMC > mad.MaxLMC {
-		return nil, fmt.Errorf("the LMC is %d: it must be from 0 to %d", config.LMC, mad.MaxLMC)
-	}
-	if priority := max(config.Priority, config.ElevatedPriority); priority > maxPriority {
-		return nil, fmt.Errorf("the priority is %d: it must be from 0 to %d", priority, maxPriority)
+	if err := config.Check(); err != nil {
+		return nil, err
 	}
 	router, err := routing.New(config.Routing)
 	if err != nil {
@@ -107,6 +122,10 @@ func New(l *loop.Loop, port transport.Port, log Log, config Config) (*Manager, e
 	m.routes = &routes{Manager: m, router: router, unsure: deviceSet{}}
 	m.traps, m.health, m.incident = newTraps(m), newHealth(m), &incident{Manager: m}
 	m.admin, m.multicast = newAdministrator(m), newTrees(m)
+	m.observer = &observer{Manager: m}
+	if m.governor, err = newGovernor(m); err != nil {
+		return nil, err
+	}
 	return m, nil
 }
 
@@ -116,15 +135,15 @@ func (m *Manager) Start() {
 	m.unclean = m.model.Manager.Stopped == nil || m.model.Manager.Claimed == nil
 	m.system = newSystem(m)
 	m.record(&events.ManagerStarted{Release: m.config.Release, Device: m.port.Name(), Parent: m.model.Position})
-	for _, cause := range []string{causeIsolated, causeRival, causeLIDs, causeRouting, causeLog, causeMulticast} {
+	for _, cause := range []string{causeIsolated, causeRival, causeLIDs, causeRouting, causeLog, causePolicy, causeMulticast} {
 		m.clear(events.Port{}, cause)
 	}
 	m.startOver()
 	m.port.Listen(receiver{m})
-	if !m.config.Observe {
-		if err := m.port.SetIsSM(true); err != nil {
-			m.Stop(err)
-		}
+	if m.config.Observe {
+		m.governor.open()
+	} else if err := m.port.SetIsSM(true); err != nil {
+		m.Stop(err)
 	}
 	m.startPolling()
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -77,6 +78,8 @@ func (n *nodeActor) perform(j *job, t task) {
 		n.readPorts(j, t)
 	case prepare:
 		n.prepare(j, t)
+	case revoke:
+		n.revoke(j, t)
 	case advance:
 		n.advance(j, t)
 	case setPhysical:
@@ -148,7 +151,10 @@ func (d *device) portInfo(num uint8) smp {
 }
 
 func (n *nodeActor) readPort(j *job, num uint8) {
-	observe := func(data []byte) { n.observe(num, decodePortInfo(data)) }
+	observe := func(data []byte) {
+		n.observe(num, decodePortInfo(data))
+		j.fail(n.learnKey(num))
+	}
 	request := n.portInfo(num)
 	if plain := request; !n.seen[n.endPort(num)].known {
 		// An old device may refuse the bit.
@@ -172,6 +178,10 @@ func (n *nodeActor) observe(num uint8, info mad.PortInfo) {
 	fell := seen.known && info.State < seen.State
 	rose := info.State > mad.PortDown && (!seen.known || seen.State <= mad.PortDown)
 	seen.PortInfo, seen.known, n.stale[num] = info, true, false
+	if fell || rose {
+		// The device may have restarted.
+		seen.lanes, seen.pkeysKnown = lanePlan{}, seen.pkeysKnown && num == n.endPort(num)
+	}
 	if fell && n.plans != nil && num > 0 {
 		// Something else may be on the cable now, so the plan no longer holds.
 		n.plans[num] = portPlan{}
@@ -181,11 +191,11 @@ func (n *nodeActor) observe(num uint8, info mad.PortInfo) {
 	}
 }
 
-func (n *nodeActor) pkeyCapacity(num uint8) int {
-	if num != n.endPort(num) {
-		return int(n.switchInfo.PartitionEnforcementCap)
+func (d *device) pkeyCapacity(num uint8) int {
+	if num != d.endPort(num) {
+		return int(d.switchInfo.PartitionEnforcementCap)
 	}
-	return int(n.info.PartitionCap)
+	return int(d.info.PartitionCap)
 }
 
 func (n *nodeActor) pkeyBlock(num uint8, block int) smp {
@@ -207,12 +217,5 @@ func (n *nodeActor) readPKeys(j *job, num uint8) {
 			copy(table[i*pkeysPerBlock:], block[:])
 		})
 	})
-	j.then(func() { n.seen[num].pkeys = slices.Clone(trimPKeys(table)) })
-}
-
-func trimPKeys(table []mad.PKey) []mad.PKey {
-	for len(table) > 0 && table[len(table)-1].Partition() == 0 {
-		table = table[:len(table)-1]
-	}
-	return table
+	j.then(func() { n.seen[num].pkeys, n.seen[num].pkeysKnown = slices.Clone(policy.Trim(table)), true })
 }

@@ -28,8 +28,12 @@ func (m *Manager) observed(devices []*device) {
 			m.record(e)
 		}
 	}
-	if m.config.Once && m.discovery.pending == 0 {
+	switch {
+	case m.discovery.pending > 0:
+	case m.config.Once && m.config.Policy == nil:
 		m.Stop(nil)
+	case m.observer.last == events.ObserverReported{}:
+		m.observer.report()
 	}
 }
 

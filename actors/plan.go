@@ -1,8 +1,6 @@
 package actors
 
 import (
-	"slices"
-
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -15,22 +13,32 @@ const (
 	vlStallCount   = 7
 )
 
-// plan says what a port should hold, if the model has it and both it and its peer can be addressed.
-func (m *Manager) plan(e end, smLID mad.LID) (portPlan, bool) {
-	at := m.locate(e)
-	if !at.Valid() || !e.seen().known || e.num > 0 && (!e.peer().valid() || !m.model.Port(at).Peer.Valid()) {
+// plan says what a port should hold, if the policy has judged it and both it and its peer can be addressed.
+func (r *round) plan(e end, smLID mad.LID) (portPlan, bool) {
+	m, at := r.Manager, r.locate(e)
+	if !e.seen().known || !r.judged(e) || e.num > 0 && (!e.peer().valid() || m.quarantined(at)) {
 		return portPlan{}, false
 	}
 	p, seen := m.model.Port(at), e.seen()
 	if e.isEndPort() && p.LID == 0 || e.num > 0 && e.peer().isEndPort() && m.model.Port(p.Peer).LID == 0 {
 		return portPlan{}, false
 	}
-	plan := portPlan{num: e.num, valid: true, want: settings{mtu: p.MTU, vls: p.VLs}, pkeys: m.pkeys(e), lanes: m.needsLanes(e)}
+	pkeys := r.pkeys(e)
+	r.reportRoom(e, pkeys.left)
+	plan := portPlan{num: e.num, valid: true, pkeys: pkeys.table, want: settingsOf(e, &seen.PortInfo)}
+	plan.want.mtu, plan.want.vls = p.MTU, p.VLs
 	if e.num == 0 {
 		plan.want.mtu, plan.want.vls = seen.NeighborMTU, seen.OperationalVLs // it has no neighbour
 	}
+	if plan.lanes = m.governor.planLanes(e, plan.want.vls); plan.lanes.own != nil && seen.VLCap > mad.VLs1 {
+		plan.want.highLimit = plan.lanes.own.HighLimit
+	}
+	if !e.isEndPort() {
+		plan.want.enforceIn, plan.want.enforceOut = pkeys.in, pkeys.out
+	}
 	switch {
 	case e.isEndPort():
+		plan.want.lock = m.keys.lock(plan.want.lock)
 		plan.want.address, plan.want.prefix, plan.want.subnetTimeout = address{p.LID, smLID, p.LMC}, m.config.Prefix, subnetTimeout
 		// A host rejoins its groups only when asked, and the last joins before a crash may not have reached the log.
 		plan.reregister = (m.admin.newcomer(p.GUID) || seen.State < mad.PortActive || seen.MasterSMLID != smLID || seen.LID != p.LID || m.unclean) &&
@@ -41,17 +49,4 @@ func (m *Manager) plan(e end, smLID mad.LID) (portPlan, bool) {
 		plan.want.hoqLife, plan.want.vlStallCount = hostHOQLife, vlStallCount
 	}
 	return plan, true
-}
-
-// pkeys is the table that a port should have: full membership of the default
-// partition, at the index where it already is. It is nil for one to leave alone.
-func (m *Manager) pkeys(e end) []mad.PKey {
-	seen := e.seen()
-	checked := e.isEndPort() && e.device.info.PartitionCap > 0 ||
-		(seen.PartitionEnforcementInbound || seen.PartitionEnforcementOutbound) && e.device.switchInfo.PartitionEnforcementCap > 0
-	if !checked || partitioned(e) && inUse(e) && !m.config.DiscardPartitions {
-		return nil
-	}
-	index := slices.IndexFunc(seen.pkeys, func(k mad.PKey) bool { return k.Partition() == mad.DefaultPKey.Partition() })
-	return append(make([]mad.PKey, max(index, 0)), mad.DefaultPKey)
 }

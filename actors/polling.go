@@ -21,7 +21,11 @@ func (m *Manager) startPolling() {
 	if m.config.Sweep <= 0 {
 		return
 	}
-	m.every(m.config.Sweep, m.sweep)
+	if m.config.Observe {
+		m.observer.poll(nil, m.config.Sweep)
+	} else {
+		m.every(m.config.Sweep, m.sweep)
+	}
 	m.every(auditEvery, m.auditSome)
 	m.every(ownLinkEvery, func() {
 		if root := m.discovery.root; root.num > 0 {
@@ -53,11 +57,7 @@ func (m *Manager) sweep() {
 	if _, failed := m.model.Problem(events.Port{}, causeRouting); failed {
 		m.routes.update(func(error) {})
 	}
-	if m.config.Observe {
-		m.election.canvass(managersAmong(m.discovery.sorted(), m.discovery.root), false, func() {})
-	} else {
-		m.activation.add(m.activation.failed.take()...)
-	}
+	m.activation.add(m.activation.failed.take()...)
 }
 
 // audit goes round the fabric slowly, reading everything back.

@@ -1,10 +1,12 @@
 package actors
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
 	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -47,8 +49,7 @@ type portPlan struct {
 	reregister bool // its clients are still to be asked to
 	want       settings
 	pkeys      []mad.PKey // nil leaves them alone
-
-	lanes, lanesWritten bool // its SL-to-VL and arbitration tables are to be set for routing in layers
+	lanes      lanePlan
 
 	// taken is what the port made of want. Some ignore a field, and writing until they do not would never end.
 	taken settings
@@ -62,6 +63,9 @@ type settings struct {
 	hoqLife, vlStallCount uint8 // a switch's external ports only
 	prefix                mad.GUID
 	subnetTimeout         uint8
+	lock                  lock // end ports only
+	enforceIn, enforceOut bool // a switch's external ports only
+	highLimit             uint8
 }
 
 // address is what an end port cannot do without.
@@ -76,21 +80,25 @@ func (a address) String() string {
 
 // settingsOf picks the fields that matter for e out of a reading.
 func settingsOf(e end, p *mad.PortInfo) settings {
-	s := settings{mtu: p.NeighborMTU, vls: p.OperationalVLs}
+	s := settings{mtu: p.NeighborMTU, vls: p.OperationalVLs, highLimit: p.VLHighLimit}
 	if e.isEndPort() {
 		s.address, s.prefix, s.subnetTimeout = address{p.LID, p.MasterSMLID, p.LMC}, p.GIDPrefix, p.SubnetTimeout
+		s.lock = lock{p.MKey, p.MKeyProtectBits, p.MKeyLeasePeriod}
 	} else {
 		s.hoqLife, s.vlStallCount = p.HOQLife, p.VLStallCount
+		s.enforceIn, s.enforceOut = p.PartitionEnforcementInbound, p.PartitionEnforcementOutbound
 	}
 	return s
 }
 
 func (s settings) apply(e end, p *mad.PortInfo) {
-	p.NeighborMTU, p.OperationalVLs = s.mtu, s.vls
+	p.NeighborMTU, p.OperationalVLs, p.VLHighLimit = s.mtu, s.vls, s.highLimit
 	if e.isEndPort() {
 		p.LID, p.MasterSMLID, p.LMC, p.GIDPrefix, p.SubnetTimeout = s.lid, s.smLID, s.lmc, s.prefix, s.subnetTimeout
+		p.MKey, p.MKeyProtectBits, p.MKeyLeasePeriod = s.lock.key, s.lock.protection, s.lock.lease
 	} else {
 		p.HOQLife, p.VLStallCount = s.hoqLife, s.vlStallCount
+		p.PartitionEnforcementInbound, p.PartitionEnforcementOutbound = s.enforceIn, s.enforceOut
 	}
 }
 
@@ -109,19 +117,18 @@ func (n *nodeActor) prepare(j *job, t prepare) {
 		num, seen := plan.num, &n.seen[plan.num]
 		if old := n.plans[num]; old.want == plan.want {
 			plan.taken, plan.reregister = old.taken, plan.reregister || old.reregister
-			plan.lanesWritten = old.lanesWritten
 		}
 		n.plans[num] = plan
-		if plan.pkeys != nil && !slices.Equal(plan.pkeys, seen.pkeys) {
-			steps = append(steps, func() { n.writePKeys(j, num) })
-		}
-		if plan.lanes && !plan.lanesWritten {
-			steps = append(steps, func() { n.writeLanes(j, num) })
+		if plan.pkeys != nil && (!seen.pkeysKnown || !slices.Equal(plan.pkeys, seen.pkeys)) {
+			steps = append(steps, func() { n.writePKeys(j, num, plan.pkeys) })
 		}
 		// Adapters take up a new MTU or number of lanes only when their link starts.
 		if !n.isSwitch() && seen.State == mad.PortInit && n.differs(num) &&
 			(seen.NeighborMTU != plan.want.mtu || seen.OperationalVLs != plan.want.vls) {
 			steps = append(steps, func() { n.writePort(j, num, mad.PortDown, t.refusals) })
+		}
+		if plan.lanes.own != nil && plan.lanes != seen.lanes {
+			steps = append(steps, func() { n.writeLanes(j, num, plan.lanes, t.refusals) })
 		}
 	}
 	j.then(steps...)
@@ -148,6 +155,9 @@ func (n *nodeActor) writePort(j *job, num uint8, state mad.PortState, refusals *
 	info.State = state
 	// Clients rejoin at once, so they are asked last, when their routes exist.
 	info.ClientReregister = plan.reregister && (state == mad.PortActive || state == mad.PortUnchanged && before == mad.PortActive && !n.differs(num))
+	if agent := n.agent(num); e.isEndPort() && agent != nil && info.MKey != agent.MKey && info.MKey != 0 && !slices.Contains(agent.Spare, info.MKey) {
+		agent.Spare = slices.Insert(agent.Spare, 0, info.MKey) // if only the reply is lost, the old key no longer works
+	}
 	reregistering := info.ClientReregister
 
 	refuse := func(format string, args ...any) {
@@ -168,7 +178,8 @@ func (n *nodeActor) writePort(j *job, num uint8, state mad.PortState, refusals *
 		if state == mad.PortDown {
 			reply.State = mad.PortInit // where it will be in a moment
 		}
-		if n.observe(num, reply); !plan.valid {
+		n.observe(num, reply)
+		if j.fail(n.learnKey(num)); !plan.valid {
 			return
 		}
 		plan.taken, plan.reregister = settingsOf(e, &reply), plan.reregister && !reregistering
@@ -181,20 +192,27 @@ func (n *nodeActor) writePort(j *job, num uint8, state mad.PortState, refusals *
 	})
 }
 
-func (n *nodeActor) writePKeys(j *job, num uint8) {
-	held, want := n.seen[num].pkeys, n.plans[num].pkeys
+func (n *nodeActor) writePKeys(j *job, num uint8, want []mad.PKey) {
+	held, known, size := n.seen[num].pkeys, n.seen[num].pkeysKnown, n.pkeyCapacity(num)
+	if known {
+		size = max(len(held), len(want))
+	}
 	blockOf := func(table []mad.PKey, i int) (block mad.PKeyBlock) {
 		copy(block[:], table[min(i*pkeysPerBlock, len(table)):])
 		return block
 	}
-	j.each((max(len(held), len(want))+pkeysPerBlock-1)/pkeysPerBlock, func(i int) {
-		if block := blockOf(want, i); block != blockOf(held, i) {
+	j.each((size+pkeysPerBlock-1)/pkeysPerBlock, func(i int) {
+		if block := blockOf(want, i); !known || block != blockOf(held, i) {
 			request := n.pkeyBlock(num, i)
 			request.data = encoded(block.Encode)
-			j.send(request, func([]byte) {})
+			j.send(request, func(data []byte) {
+				if n.manager.governor.policy.Partitioned() && !bytes.HasPrefix(data, request.data[:2*min(pkeysPerBlock, size-i*pkeysPerBlock)]) {
+					j.fail(&smpError{num, request.attribute, request.modifier, errIgnored})
+				}
+			})
 		}
 	})
-	j.then(func() { n.seen[num].pkeys = want })
+	j.then(func() { n.seen[num].pkeys, n.seen[num].pkeysKnown = want, true })
 }
 
 // restore puts right what a fresh reading shows to have drifted on an Active port.
@@ -202,9 +220,9 @@ func (n *nodeActor) restore(j *job, num uint8) {
 	if n.plans == nil || !n.manager.mayWrite() || num > 0 && n.seen[num].State != mad.PortActive {
 		return
 	}
-	if plan := &n.plans[num]; plan.pkeys != nil && !slices.Equal(plan.pkeys, n.seen[num].pkeys) {
+	if plan := &n.plans[num]; plan.pkeys != nil && !slices.Equal(policy.Trim(plan.pkeys), policy.Trim(n.seen[num].pkeys)) {
 		n.drifted(num, fmt.Sprintf("its P_Keys were %v", n.seen[num].pkeys))
-		j.then(func() { n.writePKeys(j, num) })
+		j.then(func() { n.writePKeys(j, num, plan.pkeys) })
 	}
 	if n.differs(num) {
 		n.drifted(num, settingsOf(n.end(num), &n.seen[num].PortInfo).departure(n.plans[num].want))
@@ -221,8 +239,12 @@ func (s settings) departure(want settings) string {
 		return fmt.Sprintf("its subnet prefix was %v", s.prefix)
 	case s.mtu != want.mtu || s.vls != want.vls:
 		return fmt.Sprintf("it had MTU %v on %v", s.mtu, s.vls)
+	case s.lock != want.lock:
+		return "its M_Key or that key's protection had changed"
+	case s.enforceIn != want.enforceIn || s.enforceOut != want.enforceOut:
+		return "its partition enforcement had changed"
 	}
-	return "its packet lifetimes had changed"
+	return "its packet lifetimes or its high-priority limit had changed"
 }
 
 func (n *nodeActor) drifted(num uint8, what string) {

@@ -42,7 +42,7 @@ func (m *Manager) answer(header mad.Header, request transport.Packet, data []byt
 	header.Encode(smp)
 	copy(smp.Data(), data)
 	if smp.SetMKey(0); header.Method == mad.TrapRepress {
-		smp.SetMKey(m.config.MKey)
+		smp.SetMKey(m.keys.MKey())
 	}
 	// If it is dropped, the sender asks again.
 	_ = m.port.Send(transport.Packet{Address: request.Address, MAD: smp})

@@ -104,6 +104,10 @@ func (a *administrator) foresee(body events.Body) {
 		for _, p := range a.hostPorts(e.OnLink) {
 			a.newcomers[p.GUID] = true
 		}
+	case *events.PortDescribed:
+		if len(a.model.Memberships(e.PortGUID))+len(a.model.Services(e.PortGUID)) > 0 {
+			a.loop.Soon(func() { a.logic.Confine(a.model, e.PortGUID) })
+		}
 	case *events.PortsActivated:
 		a.activated(e)
 	case *events.LinkDown:
@@ -134,7 +138,7 @@ func (a *administrator) foresee(body events.Body) {
 
 // open takes up what the log holds, when the manager becomes master.
 func (a *administrator) open() {
-	a.logic.Provide(a.model, a.logic.Broadcast(mad.DefaultPKey))
+	a.govern()
 	for _, port := range a.model.Clients() {
 		if !a.model.ByPortGUID(port).Valid() {
 			a.logic.Evict(a.model, port)

@@ -13,7 +13,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-var errIgnored = errors.New("the switch acknowledged the write, and holds something else")
+var errIgnored = errors.New("it acknowledged the write, and holds something else")
 
 // The tasks of a switch.
 type (

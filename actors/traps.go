@@ -146,6 +146,8 @@ func (t *traps) act(trap *events.Trap, issuer end, source *trapSource) {
 				}
 			})
 		}
+	case mad.TrapBadMKey:
+		t.throttle(source, func() { t.keys.refused(trap, issuer) })
 	case mad.TrapLinkIntegrity, mad.TrapBufferOverrun, mad.TrapFlowControl:
 		if port := trap.Details.Port; issuer.valid() && issuer.device.isSwitch() && port > 0 && port <= issuer.device.info.NumPorts {
 			issuer.num = port

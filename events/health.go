@@ -51,6 +51,8 @@ type HoldAction string
 const (
 	Drain   HoldAction = "drain"   // the link stays up, and routes avoid it; on port 0, all of a switch's links
 	Disable HoldAction = "disable" // the port is switched off
+
+	Quarantine HoldAction = "quarantine" // the link breaks the policy, and stays in Init
 )
 
 // Hold keeps a link or a switch out of use. A port has at most one of each action.
@@ -86,7 +88,7 @@ type HoldPlaced struct{ Hold }
 
 func (*HoldPlaced) Kind() Kind { return "hold.placed" }
 func (e *HoldPlaced) String() string {
-	done := map[HoldAction]string{Drain: "drained", Disable: "disabled"}
+	done := map[HoldAction]string{Drain: "drained", Disable: "disabled", Quarantine: "quarantined"}
 	return fmt.Sprintf("%s is %s%s", e.Target(), done[e.Action], because(e.Reason))
 }
 
@@ -95,7 +97,7 @@ type HoldLifted struct{ Hold }
 
 func (*HoldLifted) Kind() Kind { return "hold.lifted" }
 func (e *HoldLifted) String() string {
-	undone := map[HoldAction]string{Drain: "undrained", Disable: "enabled"}
+	undone := map[HoldAction]string{Drain: "undrained", Disable: "enabled", Quarantine: "out of quarantine"}
 	return fmt.Sprintf("%s is %s%s", e.Target(), undone[e.Action], because(e.Reason))
 }
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-var policyKinds = []Body{&PolicyApplied{}, &PolicyRefused{}, &KeysChanged{}, &ChangesProposed{}}
+var policyKinds = []Body{&PolicyApplied{}, &PolicyRefused{}, &KeysChanged{}, &ObserverReported{}}
 
 // PolicyApplied puts a configuration in force. It holds all that the files said, but for keys and passwords.
 type PolicyApplied struct {
@@ -45,10 +45,17 @@ func (e *KeysChanged) String() string {
 	return fmt.Sprintf("generation %d of the keys has a new %s", e.Generation, strings.Join(e.Keys, " and "))
 }
 
-// ChangesProposed is what a manager that only observes would change if it were master.
-type ChangesProposed struct {
-	Summary string `json:"summary"`
+// ObserverReported is what a manager that only observes would change, and how soon it notices.
+type ObserverReported struct {
+	Changes string  `json:"changes"`
+	Delay   float64 `json:"delay_seconds,omitzero"` // zero if it does not poll
 }
 
-func (*ChangesProposed) Kind() Kind       { return "changes.proposed" }
-func (e *ChangesProposed) String() string { return "if Weft were master: " + e.Summary }
+func (*ObserverReported) Kind() Kind { return "observer.reported" }
+func (e *ObserverReported) String() string {
+	delay := "polling is off, so no change will be seen"
+	if e.Delay > 0 {
+		delay = fmt.Sprintf("a link's change is seen within %.3g s", e.Delay)
+	}
+	return fmt.Sprintf("observing, and writing nothing; %s; if Weft were master, %s", delay, e.Changes)
+}

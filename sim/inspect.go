@@ -103,3 +103,9 @@ func (f *Fabric) Reregistrations(node mad.GUID, num uint8) (times int, err error
 	err = f.onPort(node, num, func(p *port) { times = p.hosted().reregistrations })
 	return times, err
 }
+
+// PKeys is a port's P_Key table, without its unused tail.
+func (f *Fabric) PKeys(node mad.GUID, num uint8) (keys []mad.PKey, err error) {
+	err = f.onPort(node, num, func(p *port) { keys = slices.Clone(p.pkeys) })
+	return keys, err
+}

@@ -44,6 +44,7 @@ type commands struct {
 	Version   versionCommand   `cmd:"" help:"Print the release."`
 
 	Ask     askCommands     `embed:"" group:"Asking a fabric, whichever manager runs it"`
+	Policy  policyCommands  `embed:"" group:"Policy, and moving from OpenSM"`
 	Operate operateCommands `embed:"" group:"Operating a running manager"`
 }
 

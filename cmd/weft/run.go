@@ -1,15 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/mattn/go-isatty"
 	"github.com/rs/zerolog"
 
 	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/daemon"
+	"github.com/weft-fabric/weft/internal/history"
 	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -18,12 +24,14 @@ const (
 	// A device's queue for SMPs is shallow and a simulator's socket is deep. The window finds its own size below these.
 	hardwareWindow  = 32
 	simulatorWindow = 128
+	observerWindow  = 4 // the master's SMPs share those queues
 
 	minSweep = 100 * time.Millisecond
 )
 
 type runCommand struct {
 	stateFlag
+	configFlags
 	portFlags
 	engineFlags  `group:"Routing:"`
 	historyFlags `group:"Log and stream:"`
@@ -38,26 +46,62 @@ type runCommand struct {
 	Grace             time.Duration `help:"How long a silent host keeps its place." default:"10m"`
 	TrapLimit         uint16        `help:"Disable a link between switches that raises more error traps a minute than this. 0 never does." placeholder:"N"`
 	DiscardPartitions bool          `help:"Erase the partitions that another manager left, instead of stopping."`
-	Window            uint16        `help:"The most SMPs under way at once (default: 32, or 128 on a simulator)." placeholder:"N"`
+	Window            uint16        `help:"The most SMPs under way at once (default: 32, 4 for an observer, or 128 on a simulator)." placeholder:"N"`
 	Verbose           bool          `short:"v" help:"Log every event."`
 }
 
-func (c runCommand) Run(e *env) error {
-	if c.Sweep != 0 && c.Sweep < minSweep {
-		return errors.New("--sweep must be 0, or at least " + minSweep.String())
+func (c runCommand) Run(e *env, line *kong.Context) error {
+	load := func(files config.Files) (*config.Config, error) { return loadConfig(files, line) }
+	given, refused := c.configuration(e, load)
+	if given == nil && refused != nil {
+		return refused
 	}
-	o := c.options(e)
-	var err error
-	if o.Manager.Routing, err = c.engine(); err != nil {
+	run, err := settle(cmp.Or(given, &config.Config{}), line)
+	if err != nil {
 		return err
 	}
+	hangup := make(chan os.Signal, 1)
+	signal.Notify(hangup, syscall.SIGHUP)
+	defer signal.Stop(hangup)
+	o := run.options(e)
+	if o.Manager.Routing, err = run.engine(); err != nil {
+		return err
+	}
+	o.Files, o.Load, o.Hangup, o.Manager.Policy, o.Manager.PolicyError = c.files(), load, hangup, given, refused
 	return daemon.Run(e.ctx, o)
+}
+
+// configuration reads the files, if any are named. With the error of bad ones it gives the last good configuration, if there is one.
+func (c runCommand) configuration(e *env, load func(config.Files) (*config.Config, error)) (*config.Config, error) {
+	if c.files() == (config.Files{}) && !c.DiscardPartitions {
+		return nil, nil
+	}
+	given, refused := load(c.files())
+	if refused == nil {
+		return given, nil
+	}
+	if f, err := c.folder().Fabric(e.ctx, history.Moment{}); err == nil && f.Manager.Policy != nil && !c.DiscardPartitions {
+		if last, err := config.Recorded(f.Manager.Policy); err == nil {
+			return last, refused
+		}
+	}
+	return nil, refused
+}
+
+// check refuses what the parser lets through.
+func (c runCommand) check() error {
+	if c.Sweep != 0 && c.Sweep < minSweep {
+		return errors.New("sweep must be 0, or at least " + minSweep.String())
+	}
+	return actors.Config{LMC: mad.LMC(c.LMC), Priority: c.Priority, ElevatedPriority: c.ElevatedPriority}.Check()
 }
 
 func (c runCommand) options(e *env) daemon.Options {
 	window := int(c.Window)
 	if window == 0 && c.IBSim != "" {
 		window = simulatorWindow
+	} else if window == 0 && c.Observe {
+		window = observerWindow
 	} else if window == 0 {
 		window = hardwareWindow
 	}

@@ -62,7 +62,7 @@ type document struct {
 
 // Load reads a configuration. Whoever uses it must still check its Flags.
 func Load(files Files) (*Config, error) {
-	c := &Config{Files: Files{absolute("", files.Config), absolute("", files.Partitions)}, lines: map[string]int{}}
+	c := &Config{Files: files.Absolute(), lines: map[string]int{}}
 	var doc document
 	if c.Config != "" {
 		text, err := formats.ReadText(c.Config)
@@ -160,4 +160,40 @@ func Recorded(e *events.PolicyApplied) (c *Config, err error) {
 		c.Files, err = Files{e.Config, e.Partitions}, json.Unmarshal([]byte(e.Settings), &c.Sections)
 	}
 	return c, err
+}
+
+// NeedRestart names the settings and sections that differ from old, but for sections tagged config:"live".
+func (s Sections) NeedRestart(old Sections) (names []string) {
+	now, before := s.PublicFlags(), old.PublicFlags()
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(now)), slices.Collect(maps.Keys(before))) {
+		if now[name] != before[name] {
+			names = append(names, name)
+		}
+	}
+	for name, index := range fieldsOf(reflect.TypeFor[Sections]()) {
+		a, _ := json.Marshal(reflect.ValueOf(s).FieldByIndex(index).Interface())
+		b, _ := json.Marshal(reflect.ValueOf(old).FieldByIndex(index).Interface())
+		if string(a) != string(b) && reflect.TypeFor[Sections]().FieldByIndex(index).Tag.Get("config") != "live" {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Discards is the error for a configuration that would end the isolation that old gives, or nil.
+func (c *Config) Discards(old *policy.Policy) error {
+	if !old.Partitioned() || c.Policy.Partitioned() {
+		return nil
+	}
+	return errors.New("the configuration has no partitions, and the one in force has: is it cut off? " +
+		"To make every host a full member of one partition, pass --discard-partitions")
+}
+
+// Absolute makes the paths mean the same to any process.
+func (f Files) Absolute() Files { return Files{absolute("", f.Config), absolute("", f.Partitions)} }
+
+// Over fills in, from others, the files that f does not name.
+func (f Files) Over(others Files) Files {
+	return Files{cmp.Or(f.Config, others.Config), cmp.Or(f.Partitions, others.Partitions)}
 }

@@ -70,7 +70,8 @@ func (c *console) level(body events.Body) zerolog.Level {
 		c.up = true
 		return zerolog.InfoLevel
 	case *events.ManagerStarted, *events.RoleChanged, *events.SubnetClaimed, *events.ManagerStopped, *events.RoutesPlanned,
-		*events.LanesAssigned, *events.HoldLifted, *events.ProblemCleared, *events.CommandReceived:
+		*events.LanesAssigned, *events.HoldLifted, *events.ProblemCleared, *events.CommandReceived,
+		*events.PolicyApplied, *events.KeysChanged, *events.ObserverReported:
 		return zerolog.InfoLevel
 	case *events.LinkUp, *events.NodeFound, *events.NodeChanged:
 		if c.up {

@@ -5,12 +5,14 @@ package daemon
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/control"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/store"
@@ -29,6 +31,12 @@ type Options struct {
 	Store   store.Options
 	Bus     bus.Options
 	Console zerolog.Logger
+
+	// A configuration is read again from Files, by Load, at each Hangup. Applied sees it on the loop.
+	Files   config.Files
+	Load    func(config.Files) (*config.Config, error)
+	Hangup  <-chan os.Signal
+	Applied func(*config.Config)
 }
 
 // Run manages a fabric until ctx ends or the manager stops.
@@ -60,6 +68,7 @@ func Run(ctx context.Context, o Options) (err error) {
 
 	stopped := make(chan error, 1)
 	o.Manager.Recorded, o.Manager.Stopped = console.event, func(err error) { stopped <- err }
+	o.Manager.Keys = config.KeyStore(o.State)
 	if manager, err = actors.New(l, port, log, o.Manager); err != nil {
 		return err
 	}
@@ -68,6 +77,9 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	server := serve(o.State, control.Manager{Loop: l, Log: log, Bus: stream}, manager)
+	reload := &reloader{Options: o, loop: l, manager: manager}
+	reload.files.Store(&o.Files)
+	control.Handle(server, Apply, reload.apply)
 	l.Do(func() {
 		if err = server.Listen(); err == nil {
 			manager.Start()
@@ -79,6 +91,9 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { l.Do(func() { manager.Stop(nil) }) })()
+	hangups, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go reload.onHangup(hangups)
 	return <-stopped
 }
 

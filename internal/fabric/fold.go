@@ -353,5 +353,6 @@ func (f *Fabric) markDrained(p events.Port) {
 func (f *Fabric) held(p events.Port) bool {
 	_, drained := f.Hold(p, events.Drain)
 	_, disabled := f.Hold(p, events.Disable)
-	return drained || disabled
+	_, quarantined := f.Hold(p, events.Quarantine)
+	return drained || disabled || quarantined
 }

@@ -3,10 +3,11 @@
 // A LID is an address that hosts cache, so the rule is to move as few as can
 // be. Claims are granted from the strongest to the weakest:
 //
-//  1. a port that holds the LIDs it has a lease for;
-//  2. an Active port, for the LIDs it is using;
-//  3. a lease, even if its port is away;
-//  4. any other port, for the LIDs it was found with.
+//  1. a pin, even if its port is away;
+//  2. a port that holds the LIDs it has a lease for;
+//  3. an Active port, for the LIDs it is using;
+//  4. a lease, even if its port is away;
+//  5. any other port, for the LIDs it was found with.
 //
 // The rest get the lowest free block.
 package lids
@@ -14,6 +15,7 @@ package lids
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/weft-fabric/weft/events"
@@ -30,8 +32,9 @@ type Found struct {
 // Assign returns the events that give every end port a valid block of LIDs.
 // Found has the ports, by GUID, that were met since the last call; the others
 // keep their leases. The result does not depend on the order of discovery.
-func Assign(f *fabric.Fabric, lmc mad.LMC, found map[mad.GUID]Found) []events.Body {
-	ports, limit := unsettled(f, lmc, found)
+func Assign(f *fabric.Fabric, lmc mad.LMC, found map[mad.GUID]Found, pins map[mad.GUID]mad.LID) []events.Body {
+	pinned := reserve(f, lmc, pins)
+	ports, limit := unsettled(f, lmc, found, func(p *fabric.Port) bool { return displaced(p, pinned, pins) })
 	if len(ports) == 0 {
 		return nil
 	}
@@ -44,6 +47,8 @@ func Assign(f *fabric.Fabric, lmc mad.LMC, found map[mad.GUID]Found) []events.Bo
 			a.mark(lease.LID, lease.LMC, guid)
 		}
 	}
+	a.grant(ports, func(p *port) mad.LID { return onlyIf(pinned[pins[p.guid]] == p.guid, pins[p.guid]) })
+	a.pinned = pinned
 	a.grant(ports, func(p *port) mad.LID { return onlyIf(p.found.LID == p.lease.LID, p.lease.LID) })
 	a.grant(ports, func(p *port) mad.LID { return onlyIf(p.found.Active, p.found.LID) })
 	a.grant(ports, func(p *port) mad.LID { return p.lease.LID })
@@ -53,10 +58,40 @@ func Assign(f *fabric.Fabric, lmc mad.LMC, found map[mad.GUID]Found) []events.Bo
 	return a.outcome(ports)
 }
 
+// reserve gives the owner of each pinned LID. A pin is passed over if it does not suit the LMC, or overlaps a lower one.
+func reserve(f *fabric.Fabric, lmc mad.LMC, pins map[mad.GUID]mad.LID) map[mad.LID]mad.GUID {
+	pinned := make(map[mad.LID]mad.GUID, len(pins))
+	for _, guid := range slices.SortedFunc(maps.Keys(pins), func(a, b mad.GUID) int { return cmp.Or(cmp.Compare(pins[a], pins[b]), cmp.Compare(a, b)) }) {
+		lid, count := pins[guid], lmc.Count()
+		if at := f.ByPortGUID(guid); at.Valid() && at.Port == 0 || !at.Valid() && lid%count != 0 {
+			count = 1 // a switch
+		}
+		if lid%count == 0 && pinned[lid] == 0 {
+			for i := range count {
+				pinned[lid+i] = guid
+			}
+		}
+	}
+	return pinned
+}
+
+// displaced reports whether a port is off its own pin, or on another's.
+func displaced(p *fabric.Port, pinned map[mad.LID]mad.GUID, pins map[mad.GUID]mad.LID) bool {
+	if pin := pins[p.GUID]; pin != 0 && pinned[pin] == p.GUID {
+		return pin != p.LID
+	}
+	for i := range p.LMC.Count() {
+		if pinned[p.LID+i] != 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Offline returns a fork of f in which every end port has LIDs, as a manager would leave it.
 func Offline(f *fabric.Fabric, lmc mad.LMC) (*fabric.Fabric, error) {
 	fork := f.Fork()
-	for _, body := range Assign(f, lmc, nil) {
+	for _, body := range Assign(f, lmc, nil, nil) {
 		if exhausted, ok := body.(*events.LIDExhausted); ok {
 			return nil, fmt.Errorf("%v", exhausted)
 		}
@@ -84,7 +119,7 @@ type port struct {
 
 // unsettled lists the ports in question, and the highest LID that every switch can route.
 // Switches come first, then hosts leaf by leaf, so that a repair touches few blocks.
-func unsettled(f *fabric.Fabric, lmc mad.LMC, found map[mad.GUID]Found) (ports []*port, limit mad.LID) {
+func unsettled(f *fabric.Fabric, lmc mad.LMC, found map[mad.GUID]Found, displaced func(*fabric.Port) bool) (ports []*port, limit mad.LID) {
 	limit = mad.MaxUnicastLID
 	for n := range f.Nodes() {
 		want := lmc
@@ -96,7 +131,7 @@ func unsettled(f *fabric.Fabric, lmc mad.LMC, found map[mad.GUID]Found) (ports [
 		}
 		for num, at := range n.EndPorts() {
 			held, met := found[at.GUID]
-			if !met && at.LID != 0 && at.LMC == want {
+			if !met && at.LID != 0 && at.LMC == want && !displaced(at) {
 				continue
 			}
 			p := &port{end: n.End(num), guid: at.GUID, lmc: want, found: held, leaf: n.GUID}
@@ -123,7 +158,8 @@ func onlyIf(condition bool, lid mad.LID) mad.LID {
 type allocator struct {
 	fabric   *fabric.Fabric
 	limit    mad.LID
-	owner    []mad.GUID // by LID
+	owner    []mad.GUID           // by LID
+	pinned   map[mad.LID]mad.GUID // closed to all, once the ports that are present have taken their pins
 	asking   map[mad.GUID]bool
 	absent   []mad.GUID // ports whose leases may be recycled, longest missing first
 	searched [mad.MaxLMC + 1]mad.LID
@@ -141,7 +177,12 @@ func (a *allocator) valid(lid mad.LID, lmc mad.LMC) bool {
 }
 
 func (a *allocator) free(lid mad.LID, lmc mad.LMC) bool {
-	return !slices.ContainsFunc(a.owner[lid:lid+lmc.Count()], func(owner mad.GUID) bool { return owner != 0 })
+	for i := range lmc.Count() {
+		if a.owner[lid+i] != 0 || a.pinned[lid+i] != 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // grant gives each port that still has no LIDs the block it claims, if that is valid and free.
@@ -168,7 +209,9 @@ func (a *allocator) reserveForAbsent() {
 		return cmp.Or(a.lease(x).MissingSince.Compare(a.lease(y).MissingSince), cmp.Compare(x, y))
 	})
 	for _, guid := range away {
-		if lease := a.lease(guid); a.free(lease.LID, lease.LMC) {
+		if lease := a.lease(guid); a.pinned[lease.LID] == guid {
+			continue
+		} else if a.free(lease.LID, lease.LMC) {
 			a.mark(lease.LID, lease.LMC, guid)
 			a.absent = append(a.absent, guid)
 		} else {
@@ -240,6 +283,8 @@ func (a *allocator) outcome(ports []*port) []events.Body {
 
 func (a *allocator) reason(p *port) string {
 	switch lid := p.found.LID; {
+	case a.pinned[p.granted] == p.guid:
+		return "pinned"
 	case lid == 0:
 		return ""
 	case lid == p.granted:

@@ -55,7 +55,7 @@ func (l leaf) pull(hosts ...uint8) {
 // assign applies Assign, and requires the given leases of it.
 func (l leaf) assign(lmc mad.LMC, found map[mad.GUID]Found, want map[mad.GUID]mad.LID) []events.Body {
 	l.Helper()
-	bodies := Assign(l.Fabric, lmc, found)
+	bodies := Assign(l.Fabric, lmc, found, nil)
 	l.add(bodies...)
 	for guid, lid := range want {
 		if lease, _ := l.Lease(guid); lease.LID != lid {

@@ -98,14 +98,12 @@ func (v *View) Pins() Pins {
 		return v.LIDs
 	}
 	pins := Pins{}
-	for _, at := range slices.SortedFunc(maps.Keys(v.verdict.Confirmed), func(a, b fabric.End) int {
-		return cmp.Compare(v.verdict.Confirmed[a].LID, v.verdict.Confirmed[b].LID)
-	}) {
-		if lid := v.verdict.Confirmed[at].LID; lid != 0 && v.Fabric.Node(at.Node) != nil {
-			if v.Fabric.Node(at.Node).IsSwitch() {
-				at.Port = 0
-			}
-			pins[v.Fabric.Port(at).GUID] = lid
+	for at, place := range v.verdict.Confirmed {
+		if v.Fabric.Node(at.Node).IsSwitch() {
+			at.Port = 0
+		}
+		if guid := v.Fabric.Port(at).GUID; place.LID > pins[guid] {
+			pins[guid] = place.LID
 		}
 	}
 	maps.Copy(pins, v.LIDs)

@@ -256,7 +256,7 @@ func Revoke(held, want []mad.PKey) []mad.PKey {
 			table[i] = 0
 		}
 	}
-	return Trim(table)
+	return table // with its length, so that Place knows what was vacated
 }
 
 // Filter is what the switch port in front of a host checks: its keys, and of a pair the full one.

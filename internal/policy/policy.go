@@ -29,6 +29,7 @@ type Policy struct {
 	grants     map[set]grant
 	partitions map[PKey]*Partition
 	rules      []rule
+	levels     map[PKey]*Rule // of the partitions that have an SL
 }
 
 // Error is a fault in a Spec. Value is a word of it that shows where.
@@ -52,6 +53,11 @@ func New(spec Spec) (*Policy, error) {
 		}
 	}
 	return p, nil
+}
+
+// JudgesPorts reports whether what a port gets depends on who it is, or on its cable.
+func (s *Spec) JudgesPorts() bool {
+	return s.Partitioned() || len(s.Cabling.Cables) > 0 || s.Links.Hosts != Floor{} || s.Links.Switches != Floor{}
 }
 
 // Recorded is the policy of an event. Without one it is the policy that asks for nothing.

@@ -140,6 +140,12 @@ type rule struct {
 }
 
 func (p *Policy) indexRules() error {
+	p.levels = map[PKey]*Rule{}
+	for _, part := range p.Partitions {
+		if part.SL != nil && p.QoS != nil {
+			p.levels[part.PKey] = &Rule{Name: "partition " + part.Name, SL: part.SL}
+		}
+	}
 	for i := range valueOf(p.QoS).Rules {
 		r := rule{Rule: &p.QoS.Rules[i]}
 		if len(r.From) > 0 {
@@ -156,18 +162,17 @@ func (p *Policy) indexRules() error {
 	return nil
 }
 
-// Level is what a path gets. Its SL is nil if the requester may choose.
-type Level struct {
-	Rule
-	Barred bool // the path may not use this partition
+// Path is what a level depends on.
+type Path struct {
+	From, To       fabric.End
+	PKey           mad.PKey
+	Service, Class uint64
+	Mask           mad.Mask // says whether the request has those two
 }
 
-// Level judges a path in the partition that the request gives: by the first
-// rule that fits, or else by the partition. The mask says whether the request has a service ID or a class.
-func (p *Policy) Level(f *fabric.Fabric, from, to fabric.End, request *mad.PathRecord, mask mad.Mask) Level {
-	if p.QoS == nil {
-		return Level{}
-	}
+// Level is the first rule that fits a path, or else one for its partition's SL, or
+// else nil: the requester may then choose. A rule may bar the path from its partition.
+func (p *Policy) Level(f *fabric.Fabric, path Path) (level *Rule, allowed bool) {
 	var in [2][]set
 	has := func(side int, at fabric.End, id set) bool {
 		if id != setAll && in[side] == nil {
@@ -176,18 +181,15 @@ func (p *Policy) Level(f *fabric.Fabric, from, to fabric.End, request *mad.PathR
 		return id == setAll || slices.Contains(in[side], id)
 	}
 	asks := func(list []Range, component mad.Mask, n uint64) bool {
-		return len(list) == 0 || mask&component != 0 && admits(list, n)
+		return len(list) == 0 || path.Mask&component != 0 && admits(list, n)
 	}
 	for _, r := range p.rules {
-		if admitsKey(r.PKeys, request.PKey) && asks(r.Services, mad.PathServiceID, uint64(request.ServiceID)) &&
-			asks(r.Classes, mad.PathQoSClass, uint64(request.QoSClass)) && has(0, from, r.from) && has(1, to, r.to) {
-			return Level{*r.Rule, !admitsKey(r.Within, request.PKey)}
+		if admitsKey(r.PKeys, path.PKey) && asks(r.Services, mad.PathServiceID, path.Service) &&
+			asks(r.Classes, mad.PathQoSClass, path.Class) && has(0, path.From, r.from) && has(1, path.To, r.to) {
+			return r.Rule, admitsKey(r.Within, path.PKey)
 		}
 	}
-	if part := p.partitions[PKey(request.PKey.Partition())]; part != nil && part.SL != nil {
-		return Level{Rule: Rule{Name: "partition " + part.Name, SL: part.SL}}
-	}
-	return Level{}
+	return p.levels[PKey(path.PKey.Partition())], true
 }
 
 // partitionSL is the level of the first rule that asks for nothing but this partition.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -28,9 +29,7 @@ type Options struct {
 	MaxServices      int // 64
 	MaxSubscriptions int // 64
 
-	// PathSL picks a path's service level, given the one asked for, or 0. It
-	// is called off the loop too. By default every path has the level asked for.
-	PathSL func(f *fabric.Fabric, path mad.PathRecord) mad.SL
+	policy *policy.Policy // see Govern
 }
 
 // Manager is what the administrator needs of the manager that it serves.
@@ -58,9 +57,10 @@ type Reading struct {
 
 // Admin answers requests about a live fabric. It belongs to the fabric's owner.
 type Admin struct {
-	options Options
-	manager Manager
-	query   Query // reused, so that an answer allocates nothing
+	options  *Options
+	givenKey mad.Key
+	manager  Manager
+	query    Query // reused, so that an answer allocates nothing
 
 	changes, refusals ration
 
@@ -73,8 +73,9 @@ func New(m Manager, o Options) *Admin {
 	o.Key, o.PacketLife = cmp.Or(o.Key, PublicKey), cmp.Or(o.PacketLife, 18)
 	o.MaxGroups, o.MaxServices = cmp.Or(o.MaxGroups, 1024), cmp.Or(o.MaxServices, 64)
 	o.MaxSubscriptions = cmp.Or(o.MaxSubscriptions, 64)
+	o.policy = &policy.Policy{}
 	return &Admin{
-		options: o, manager: m,
+		options: &o, givenKey: o.Key, manager: m,
 		changes:  ration{period: time.Second, limit: 2 * o.MaxGroups},
 		refusals: ration{period: time.Minute, limit: 2},
 	}
@@ -85,7 +86,7 @@ func New(m Manager, o Options) *Admin {
 // With neither, the request goes unanswered: to a host, any error is final.
 func (a *Admin) Handle(f *fabric.Fabric, request transport.Packet) (reply []byte, later *Query) {
 	q := &a.query
-	*q = Query{From: request.Address, options: &a.options, admin: a, reply: q.reply, ends: q.ends}
+	*q = Query{From: request.Address, options: a.options, admin: a, reply: q.reply, ends: q.ends}
 	if q.header.Decode(request.MAD) != nil || q.header.Method.IsResponse() {
 		return nil, nil
 	}

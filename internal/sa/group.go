@@ -29,25 +29,6 @@ func broadcastMGID(scope uint8, key mad.PKey) mad.GID {
 	return mad.NewGID(0xff10<<48|mad.GUID(scope)<<48|signatureIPv4<<32|mad.GUID(key|mad.FullMember)<<16, 0xffffffff)
 }
 
-// Broadcast is the IPoIB broadcast group of a partition, with values that every 4x link can carry.
-func (a *Admin) Broadcast(key mad.PKey) events.Group {
-	return events.Group{
-		MGID: broadcastMGID(linkLocal, key), PKey: key | mad.FullMember, QKey: 0x0b1b,
-		MTU: mad.MTU2048, Rate: mad.Rate10Gbps, PacketLife: a.options.PacketLife,
-	}
-}
-
-// Provide creates a permanent group, unless its MGID exists. It reports false if no MLID is left.
-func (a *Admin) Provide(f *fabric.Fabric, g events.Group) bool {
-	if f.Group(g.MGID) != nil {
-		return true
-	}
-	if g.MLID, g.Permanent = pickMLID(f, &g, capacity(f)), true; g.MLID != 0 {
-		a.manager.Record(&events.GroupCreated{Group: g})
-	}
-	return g.MLID != 0
-}
-
 // capacity is the number of MLIDs that every switch has room for.
 func capacity(f *fabric.Fabric) int {
 	room := int(mad.MaxMulticastLID-mad.MinMulticastLID) + 1

@@ -203,12 +203,16 @@ func (a *Admin) dropMember(f *fabric.Fabric, m events.Membership, state mad.Join
 	}
 	a.manager.Record(&events.GroupLeft{Membership: m, Reason: reason})
 	g := f.Group(m.MGID)
-	if g.Sustainers > 0 || g.Permanent {
-		return
+	if g.Sustainers == 0 && !g.Permanent {
+		a.dissolve(g, "the group's last full member left")
 	}
-	for _, other := range g.Members() {
-		m, m.State = *other, 0
-		a.manager.Record(&events.GroupLeft{Membership: m, Reason: "the group's last full member left"})
+}
+
+func (a *Admin) dissolve(g *fabric.Group, reason string) {
+	for _, member := range g.Members() {
+		m := *member
+		m.State = 0
+		a.manager.Record(&events.GroupLeft{Membership: m, Reason: reason})
 	}
 	a.manager.Record(&events.GroupDeleted{Group: g.Group})
 }

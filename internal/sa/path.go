@@ -1,11 +1,13 @@
 package sa
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -123,7 +125,8 @@ func (q *Query) path(want *pathRequest, from, to *pathEnd, n mad.LID) {
 		r.SLID, r.DLID = r.DLID, r.SLID
 	}
 	r.SGID, r.DGID, r.SLID, r.DLID = from.gid, to.gid, r.SLID+from.first, r.DLID+to.first
-	if r.PKey = q.partition(want, from.Port, to.Port); r.PKey == 0 {
+	var level *policy.Rule
+	if r.PKey, level = q.partition(want, &from.owner, &to.owner); r.PKey == 0 {
 		return
 	}
 
@@ -138,6 +141,12 @@ func (q *Query) path(want *pathRequest, from, to *pathEnd, n mad.LID) {
 		out.mtu, out.mbps = min(out.mtu, back.mtu), min(out.mbps, back.mbps)
 	}
 	life := q.options.PacketLife
+	if level != nil {
+		if r.SL = *level.SL; level.PacketLife != nil {
+			life = *level.PacketLife
+		}
+		out.mtu, out.mbps = min(out.mtu, cmp.Or(level.MTU, out.mtu)), min(out.mbps, cmp.Or(mad.Rate(level.Rate).Mbps(), out.mbps))
+	}
 	if from.End == to.End {
 		life = 0
 	}
@@ -145,9 +154,6 @@ func (q *Query) path(want *pathRequest, from, to *pathEnd, n mad.LID) {
 	rate, rateOK := rates.fit(want.rate, mad.RateOf(out.mbps))
 	life, lifeOK := lives.fit(want.life, life)
 	r.MTU, r.Rate, r.PacketLife = mad.Exact(mtu), mad.Exact(rate), mad.Exact(life)
-	if q.options.PathSL != nil {
-		r.SL = q.options.PathSL(q.f, r)
-	}
 	if layers, ok := q.f.Layers(); ok {
 		r.SL = r.SL&fabric.MaxLayers | mad.SL(layers.SL(from.End, r.DLID))
 	}
@@ -158,20 +164,25 @@ func (q *Query) path(want *pathRequest, from, to *pathEnd, n mad.LID) {
 	}
 }
 
-// partition returns a key with which two ports may talk, and that the requester may know of, or 0.
-func (q *Query) partition(want *pathRequest, from, to *fabric.Port) mad.PKey {
+// partition returns a key with which two ports may talk, and that the requester may know of,
+// or 0; and the rule that gives such a path its level, if one does.
+func (q *Query) partition(want *pathRequest, from, to *owner) (mad.PKey, *policy.Rule) {
 	for _, key := range from.PKeys {
 		asked := want.mask.Has(mad.PathPKey)
 		switch {
 		case key.Partition() == 0, asked && key.Partition() != want.PKey.Partition():
-		case from != to && !slices.ContainsFunc(to.PKeys, key.Admits), from != q.port && !q.within(key):
+			continue
+		case from.Port != to.Port && !slices.ContainsFunc(to.PKeys, key.Admits), from.Port != q.port && !q.within(key):
+			continue
 		case asked:
-			return want.PKey
-		default:
-			return key
+			key = want.PKey
+		}
+		path := policy.Path{From: from.End, To: to.End, PKey: key, Service: uint64(want.ServiceID), Class: uint64(want.QoSClass), Mask: want.mask}
+		if level, allowed := q.options.policy.Level(q.f, path); allowed {
+			return key, level
 		}
 	}
-	return 0
+	return 0, nil
 }
 
 // groupPath answers for a multicast destination.

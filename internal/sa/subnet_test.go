@@ -87,7 +87,9 @@ func newSubnet(t testing.TB, spec string, lmc mad.LMC) *subnet {
 	}
 	s.Fabric, s.admin = routed.Fork(), New(s, Options{})
 	s.Record(&events.SubnetClaimed{PortGUID: s.host(0).GUID, Prefix: mad.DefaultPrefix})
-	s.admin.Provide(s.Fabric, s.admin.Broadcast(mad.DefaultPKey))
+	if _, err := s.admin.Govern(s.Fabric, s.admin.options.policy, 0); err != nil {
+		t.Fatal(err)
+	}
 	s.log = nil
 	return s
 }

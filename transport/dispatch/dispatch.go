@@ -220,7 +220,7 @@ func (d *Dispatcher) try(i int, now time.Time) {
 	smp := mad.SMP(d.wire[:])
 	header.Encode(smp)
 	smp.SetPath(mad.Path(s.path))
-	smp.SetMKey(r.Device.MKey)
+	smp.SetMKey(*cmp.Or(r.Device.spare(int(s.tries)), &r.Device.MKey))
 	copy(smp.Data(), r.Data)
 
 	d.stats.Sent++
@@ -316,8 +316,10 @@ func (d *Dispatcher) Receive(header *mad.Header, packet transport.Packet) {
 		}
 	case header.Status&mad.StatusBusy != 0: // the next try will ask again
 	default:
-		if try == 0 {
+		if device := s.request.Device; try == 0 {
 			d.window.succeeded()
+		} else if key := device.spare(int(try)); key != nil {
+			device.MKey, *key = *key, device.MKey
 		} else {
 			// The device is alive, so the earlier tries were lost.
 			d.window.lost(s.started, d.loop.Now())

@@ -24,8 +24,20 @@ type Device struct {
 
 	MKey mad.Key
 
+	// Spare are keys that the device may hold instead. Every second try presents
+	// one, and one that gets an answer changes places with MKey.
+	Spare []mad.Key
+
 	busy   int // requests admitted and not yet finished
 	parked [priorities]queue
+}
+
+// spare is the key to present on a try, if that is not MKey.
+func (d *Device) spare(try int) *mad.Key {
+	if len(d.Spare) == 0 || try%2 == 0 {
+		return nil
+	}
+	return &d.Spare[try/2%len(d.Spare)]
 }
 
 // Path is the directed route to the device.

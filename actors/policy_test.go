@@ -1,0 +1,337 @@
+package actors_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/config"
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/policy"
+	"github.com/weft-fabric/weft/internal/simtest"
+	"github.com/weft-fabric/weft/internal/testenv"
+	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+func governed(t testing.TB, yaml string) actors.Config {
+	c := usual
+	c.Policy = simtest.Configuration(t, yaml)
+	return c
+}
+
+func mustApply(m *simtest.Manager, yaml string) *policy.Changes {
+	m.World.T.Helper()
+	changes, err := m.Reconfigure(simtest.Configuration(m.World.T, yaml))
+	m.World.Must(err)
+	return changes
+}
+
+// tenants puts two patterns of hosts in a partition each.
+func tenants(a, b string) string {
+	return fmt.Sprintf(`
+groups: {a: {names: %q}, b: {names: %q}}
+partitions:
+- {name: a, pkey: 0x10, secured: false, ipoib: true, members: a=full}
+- {name: b, pkey: 0x11, secured: false, ipoib: true, members: b=full}
+`, a, b)
+}
+
+func keysOf(w *simtest.World, host string) string {
+	return fmt.Sprint(w.Snapshot().ByGUID(w.GUID(host)).Ports[1].PKeys)
+}
+
+func wantKeys(w *simtest.World, host, want string) {
+	if w.T.Helper(); keysOf(w, host) != want {
+		w.T.Errorf("%s has P_Keys %s, and not %s", host, keysOf(w, host), want)
+	}
+}
+
+// talkers lists the pairs of hosts whose tables let them talk.
+func talkers(f *fabric.Fabric) map[[2]string]bool {
+	pairs := map[[2]string]bool{}
+	for a := range f.Nodes() {
+		for b := range f.Nodes() {
+			if a.IsHost() && b.IsHost() && a.Name < b.Name && a.Ports[1].Active && b.Ports[1].Active &&
+				slices.ContainsFunc(a.Ports[1].PKeys, func(k mad.PKey) bool { return slices.ContainsFunc(b.Ports[1].PKeys, k.Admits) }) {
+				pairs[[2]string{a.Name, b.Name}] = true
+			}
+		}
+	}
+	return pairs
+}
+
+func TestNoMomentOfAChangeJoinsTenants(t *testing.T) {
+	for seed := range uint64(4) {
+		w := simtest.New(t, tree, seed, rough)
+		m := w.BringUp(governed(t, tenants("node000[01-15]", "node000[16-31]")))
+		before, during := talkers(w.Snapshot()), map[[2]string]bool{}
+		w.OnSet(func(write sim.Write) {
+			if write.Attribute == mad.AttrLFT {
+				t.Error("a route was written")
+			}
+			// The devices' tables say who can reach whom, and the model's who can look whom up.
+			for _, f := range []*fabric.Fabric{w.Snapshot(), m.Snapshot()} {
+				for pair := range talkers(f) {
+					during[pair] = true
+				}
+			}
+		})
+		mustApply(m, tenants("node000[16-31]", "node000[01-15]"))
+		after := talkers(w.Snapshot())
+		for pair := range during {
+			if !before[pair] && !after[pair] {
+				t.Fatalf("seed %d: %v could talk for a moment", seed, pair)
+			}
+		}
+		m.RequireSound()
+		wantKeys(w, "node00001", "[0x7fff 0x0000 0x8011]")
+		wantKeys(w, "node00000", "[0xffff]")
+		if info, _ := w.PortInfo(w.GUID("leaf0"), 2); !info.PartitionEnforcementInbound || !info.PartitionEnforcementOutbound {
+			t.Error("the switch does not enforce")
+		}
+	}
+}
+
+func TestAddingAHostWritesTwoBlocks(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	m := w.BringUp(governed(t, tenants("node000[01-08]", "node000[08-09]")))
+	sets := w.Counters().Sets
+	changes := mustApply(m, tenants("node000[01-09]", "node000[08-09]"))
+	if wantKeys(w, "node00009", "[0x7fff 0x8011 0x8010]"); w.Counters().Sets != sets+2 || !strings.HasPrefix(changes.String(), "node00009 port 1 gains a 0x0010 as full\n") {
+		t.Errorf("%d Sets for: %v", w.Counters().Sets-sets, changes)
+	}
+	mustApply(m, tenants("node000[01-07]", "node000[08-09]"))
+	wantKeys(w, "node00008", "[0x7fff 0x0000 0x8011]")
+}
+
+func TestHostThatResistsLosesItsPartitionAtTheSwitch(t *testing.T) {
+	for name, resist := range map[string]func(*sim.Fabric, mad.GUID, bool) error{"silent": (*sim.Fabric).Silence, "deaf": (*sim.Fabric).IgnoreSets} {
+		w := simtest.New(t, tree, 1, slow)
+		m := w.BringUp(governed(t, tenants("node000[01-05]", "node00009")))
+		host := w.GUID("node00005")
+		w.Must(resist(w.Fabric, host, true))
+		if _, err := m.Reconfigure(simtest.Configuration(t, tenants("node000[01-04]", "node00009"))); err == nil {
+			t.Errorf("%s: all is said to be well", name)
+		}
+		filter, err := w.PKeys(w.GUID("leaf1"), 2)
+		if credited := m.Snapshot().ByGUID(host).Ports[1].PKeys; err != nil || slices.Contains(filter, 0x8010) || slices.Contains(credited, 0x8010) {
+			t.Errorf("%s: its switch passes %v, and the model has %v", name, filter, credited)
+		}
+		w.Must(resist(w.Fabric, host, false))
+		w.Loop.RunFor(time.Minute)
+		wantKeys(w, "node00005", "[0x7fff]")
+	}
+}
+
+func TestLastGoodPolicyOutlastsACrashAndBadInput(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	m := w.BringUp(governed(t, tenants("node00001", "node00002")))
+	if _, err := m.Reconfigure(simtest.Configuration(t, "{}")); err == nil || len(m.Snapshot().Problems()) != 1 {
+		t.Errorf("a file without partitions gives %v", err)
+	}
+	for _, c := range []actors.Config{usual, governed(t, "{}"), {PolicyError: errors.New("cut off")}} {
+		w.Must(w.SetPKeys(w.GUID("node00001"), 1, 0xffff))
+		m = w.Start("", m.Crash(), c)
+		m.Settle()
+		m.RequireSound()
+		wantKeys(w, "node00001", "[0x7fff 0x8010]")
+	}
+	c := governed(t, "{}")
+	c.DiscardPartitions = true
+	w.Start("", m.Crash(), c).Settle()
+	wantKeys(w, "node00001", "[0xffff]")
+}
+
+// plan is a cabling plan of a world's first two leaves' hosts, with LIDs from 100.
+func plan(t *testing.T, action string) string {
+	rows := "StartDevice,StartPort,EndDevice,EndPort,EndLID\n"
+	for host := range 8 {
+		rows += fmt.Sprintf("leaf%d,%d,node%05d,1,%d\n", host/4, host%4+1, host, 100+host)
+	}
+	return fmt.Sprintf("cabling: {plan: %q, action: %s}\n", testenv.File(t, "plan.csv", rows), action)
+}
+
+func TestANameAloneGrantsNothing(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	secured := "groups: {a: {names: ['node0000[1-2]', '*vip*', 'leaf7:[3-4]']}}\npartitions: {name: a, pkey: 0x10, members: a=full}\n"
+	m := w.BringUp(governed(t, secured))
+	wantKeys(w, "node00001", "[0x7fff]")
+	wantKeys(w, "node00031", "[0x7fff 0x8010]")
+	impostor, boaster := w.GUID("node00005"), w.GUID("node00006")
+	mustApply(m, secured+plan(t, "warn"))
+	wantKeys(w, "node00001", "[0x7fff 0x8010]")
+	w.Must(w.Rename(boaster, "node00006 vip"))
+	after(m, w.Rename(impostor, "node00001"))
+	if f := w.Snapshot(); len(f.ByGUID(impostor).Ports[1].PKeys)+len(f.ByGUID(boaster).Ports[1].PKeys) != 2 {
+		t.Error("a host named itself into the partition")
+	}
+	if problems := m.Snapshot().Problems(); len(problems) != 1 || !strings.Contains(problems[0].Text, "should go to node00005") {
+		t.Errorf("problems: %v", problems)
+	}
+	if m.RequireSound(); lidOf(w, "node00000") != 100 || lidOf(w, "node00007") != 107 {
+		t.Errorf("the plan's LIDs were not given: %d, %d", lidOf(w, "node00000"), lidOf(w, "node00007"))
+	}
+	if info, _ := w.PortInfo(w.GUID("node00031"), 1); info.MasterSMLID != 100 {
+		t.Errorf("a host looks for the manager at LID %d", info.MasterSMLID)
+	}
+}
+
+func TestQuarantineIsReversible(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	leaf0, leaf1 := w.GUID("leaf0"), w.GUID("leaf1")
+	w.Must(w.SetSignal(leaf1, 5, events.Signal{Width: mad.Width1x}))
+	strict := "links: {switches: 4x, action: quarantine}\n" + plan(t, "quarantine")
+	m := w.Start("", nil, governed(t, strict))
+	m.ForbidLoops()
+	want := func(inactive int, words string) {
+		t.Helper()
+		m.Settle()
+		holds := m.Snapshot().Holds()
+		if got := w.Snapshot().Census().Inactive; got != inactive || len(holds) != inactive || !strings.Contains(fmt.Sprint(holds), words) {
+			t.Fatalf("%d links are inactive, with holds %v", got, holds)
+		}
+	}
+	want(1, "the least allowed is 4x")
+	plug := func(port2, port3 string) {
+		w.Must(errors.Join(w.Unlink(leaf0, 2), w.Unlink(leaf0, 3), w.Link(leaf0, 2, w.GUID(port2), 1), w.Link(leaf0, 3, w.GUID(port3), 1)))
+	}
+	plug("node00002", "node00001")
+	want(3, "should go to node00001")
+	plug("node00001", "node00002")
+	want(1, "")
+	mustApply(m, "{}")
+	want(0, "")
+	m.RequireSound()
+	if changes := mustApply(m, strict); len(changes.Offences) != 1 {
+		t.Errorf("changes: %v", changes)
+	}
+	want(1, "1x")
+	m = w.Start("", m.Crash(), usual)
+	want(1, "1x")
+}
+
+func TestQuarantineMayCutALeafOff(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	for port := range uint8(4) {
+		w.Must(w.SetSignal(w.GUID("leaf3"), 5+port, events.Signal{Width: mad.Width1x}))
+	}
+	m := w.Start("", nil, governed(t, "links: {switches: 4x, action: quarantine}"))
+	if m.Settle(); m.Snapshot().Manager.Up == nil || w.Snapshot().Census().Inactive != 4 {
+		t.Errorf("%+v, with problems %v", w.Snapshot().Census(), m.Snapshot().Problems())
+	}
+	mustApply(m, "{}")
+	m.RequireSound()
+}
+
+// vault is a key store that can fail.
+type vault struct {
+	ring policy.Keyring
+	err  error
+}
+
+func (v *vault) Load() (policy.Keyring, error) { return v.ring, nil }
+func (v *vault) Save(ring policy.Keyring) error {
+	if v.err == nil {
+		v.ring = ring
+	}
+	return v.err
+}
+
+func keyed(t *testing.T, key mad.Key, protection int) *config.Config {
+	c := simtest.Configuration(t, "{}")
+	c.Policy.Keys, c.Secrets.MKey = policy.Keys{MKeyFile: "mkey", Protection: new(uint8(protection)), Lease: new(uint32(0))}, &key
+	return c
+}
+
+func holding(w *simtest.World, key mad.Key) (ports int) {
+	for n := range w.Model.Nodes() {
+		for num := range n.EndPorts() {
+			if info, _ := w.PortInfo(n.GUID, num); info.MKey == key {
+				ports++
+			}
+		}
+	}
+	return ports
+}
+
+func TestKeysRotateAcrossACrash(t *testing.T) {
+	const ports, first, second, third = 44, 0x5ec2e701, 0x5ec2e702, 0x5ec2e703
+	for protection := range 3 {
+		w, store := simtest.New(t, tree, uint64(protection), rough), &vault{}
+		w.OnSet(func(write sim.Write) {
+			if info, _ := w.PortInfo(write.Node, uint8(write.Modifier)); write.Attribute == mad.AttrPortInfo && info.MKey != 0 && !slices.Contains(store.ring.MKeys, info.MKey) {
+				t.Fatal("a key was set before it was stored")
+			}
+		})
+		m := w.BringUp(actors.Config{Policy: keyed(t, first, protection), Keys: store})
+
+		store.err = errors.New("disk full")
+		if _, err := m.Reconfigure(keyed(t, second, protection)); err == nil || holding(w, first) != ports {
+			t.Fatalf("with a failing store: %v", err)
+		}
+		store.err = nil
+		w.Loop.Do(func() { m.Apply(keyed(t, second, protection), "", false, func(*policy.Changes, error) {}) })
+		w.Loop.RunUntil(time.Minute, func() bool { return holding(w, second) > 0 })
+		if holding(w, first) == 0 {
+			t.Fatal("the rotation ended before the crash")
+		}
+		m = w.Start("", m.Crash(), actors.Config{Policy: keyed(t, third, protection), Keys: store})
+		m.Settle()
+		if m.RequireSound(); holding(w, third) != ports || len(m.Snapshot().Problems()) > 0 {
+			t.Errorf("at level %d, %d ports have the new key; problems: %v", protection, holding(w, third), m.Snapshot().Problems())
+		}
+		if _, err := m.Reconfigure(keyed(t, 0, protection)); err != nil || holding(w, 0) != ports {
+			t.Errorf("at level %d, %d ports are open (%v)", protection, holding(w, 0), err)
+		}
+	}
+}
+
+func TestKeyMismatchIsCalledOne(t *testing.T) {
+	for protection := range uint8(3) {
+		w := simtest.New(t, tree, 1, slow)
+		c := usual
+		c.Policy, c.Keys = keyed(t, 0x5ec2e701, 2), &vault{}
+		log := w.BringUp(c).Quit()
+		w.Must(w.SetMKey(w.GUID("node00007"), 1, 0xbad, protection, 0))
+		m := w.Start("", log, c)
+		w.Loop.RunFor(20 * time.Second)
+		if !slices.ContainsFunc(simtest.Of[*events.ProblemRaised](m.News()), func(p *events.ProblemRaised) bool {
+			return strings.Contains(p.Text, "node00007") && strings.Contains(p.Text, "M_Key mismatch")
+		}) {
+			t.Errorf("at level %d, problems: %v", protection, m.Snapshot().Problems())
+		}
+	}
+}
+
+func TestObserverReportsAndLeavesALockedHostAlone(t *testing.T) {
+	const key = 0x5ec2e701
+	w := simtest.New(t, tree, 1, slow)
+	w.BringUp(actors.Config{Policy: keyed(t, key, 2), Keys: &vault{}}).Quit()
+	host := w.GUID("node00007")
+	w.Must(w.SetMKey(host, 1, 0xbad, 2, 0))
+	c := governed(t, tenants("node00001", "node00002"))
+	c.Observe, c.Policy.Secrets.MKey = true, new(mad.Key(key))
+	m := w.Start("node00020", nil, c)
+	m.Settle()
+	violations := func() uint16 { info, _ := w.PortInfo(host, 1); return info.MKeyViolations }
+	before := violations()
+	w.Must(w.Unlink(w.GUID("leaf3"), 1))
+	w.Loop.RunFor(c.Sweep + time.Second)
+	if m.Snapshot().ByGUID(w.GUID("node00012")) != nil {
+		t.Error("a lost host was not seen within the stated delay")
+	}
+	w.Loop.RunFor(5 * time.Minute)
+	reports := simtest.Of[*events.ObserverReported](m.News())
+	if len(reports) == 0 || reports[0].Delay != 10 || !strings.Contains(reports[0].Changes, "ports with other P_Keys: 43") {
+		t.Errorf("reports: %v", reports)
+	}
+	if violations() != before || before == 0 || m.Status().SMPs.Sets > 0 {
+		t.Errorf("%d wrong keys became %d, and it made %d Sets", before, violations(), m.Status().SMPs.Sets)
+	}
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/weft-fabric/weft/internal/config"
+	"github.com/weft-fabric/weft/internal/daemon"
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/history"
+	"github.com/weft-fabric/weft/store"
+)
+
+type policyCommands struct {
+	Plan  planCommand  `cmd:"" help:"Check a configuration, and show what it would change."`
+	Apply applyCommand `cmd:"" help:"Put a configuration in force, whole or not at all."`
+}
+
+type planCommand struct {
+	stateFlag
+	configFlags
+}
+
+func (c planCommand) Run(e *env, line *kong.Context) (err error) {
+	f := fabric.New() // without a state folder, the files are only checked
+	if store.Exists(c.State) {
+		if f, err = c.folder().Fabric(e.ctx, history.Moment{}); err != nil {
+			return err
+		}
+	}
+	old, err := config.Recorded(f.Manager.Policy)
+	if err != nil {
+		return err
+	}
+	files := c.files().Over(old.Files)
+	if files == (config.Files{}) {
+		return errors.New("there is no configuration to plan: give --config FILE or --partitions FILE")
+	}
+	next, err := loadConfig(files, line)
+	if err != nil {
+		return err
+	}
+	run, err := settle(next, line)
+	if err != nil {
+		return err
+	}
+	engine, err := run.engine()
+	if err != nil {
+		return err
+	}
+	changes, err := next.Policy.Preview(old.Policy, f, engine)
+	if err != nil {
+		return err
+	}
+	ring, err := config.KeyStore(c.State).Load()
+	if err != nil {
+		return err
+	}
+	_, renewed := ring.With(next.Secrets)
+	changes.Sections, changes.Restart = append(changes.Sections, renewed...), next.NeedRestart(old.Sections)
+	if f.Manager.Started == nil && !e.json {
+		return e.print(words("the configuration is sound; " + c.State + " has no fabric to compare it with"))
+	}
+	return errors.Join(e.print(changes), next.Discards(old.Policy))
+}
+
+// words is a result that has no other form.
+type words string
+
+func (w words) String() string { return string(w) }
+
+type applyCommand struct {
+	stateFlag
+	configFlags
+	Reason            string `help:"Why, for the log." placeholder:"TEXT"`
+	DiscardPartitions bool   `help:"Go ahead even if the new configuration has no partitions, and the old one has."`
+}
+
+func (c applyCommand) Run(e *env) error {
+	changes, err := daemon.Apply.Call(e.ctx, c.folder(), daemon.ApplyRequest{Files: c.files(), Reason: c.Reason, DiscardPartitions: c.DiscardPartitions})
+	if err != nil {
+		return err
+	}
+	return e.print(changes)
+}

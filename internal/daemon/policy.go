@@ -1,0 +1,86 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/internal/config"
+	"github.com/weft-fabric/weft/internal/control"
+	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/internal/policy"
+)
+
+// Apply has the manager read a configuration, and put it in force.
+const Apply control.Command[ApplyRequest, *policy.Changes] = "apply"
+
+// ApplyRequest names the files to read. One that it leaves out is the one that the manager last used.
+type ApplyRequest struct {
+	config.Files
+	Reason            string `json:"reason,omitzero"`
+	DiscardPartitions bool   `json:"discard_partitions,omitzero"`
+}
+
+// reloader reads configurations, off the loop, and hands them to the manager.
+type reloader struct {
+	Options
+	loop    *loop.Loop
+	manager *actors.Manager
+	files   atomic.Pointer[config.Files]
+}
+
+func (r *reloader) apply(ctx context.Context, request ApplyRequest) (*policy.Changes, error) {
+	c, err := r.read(request.Over(*r.files.Load()))
+	return control.Await(ctx, r.loop, func(done func(*policy.Changes, error)) {
+		if err != nil {
+			r.manager.RefusePolicy(err)
+			done(nil, err)
+			return
+		}
+		r.manager.Apply(c, request.Reason, request.DiscardPartitions, func(changes *policy.Changes, err error) {
+			if changes != nil {
+				if r.files.Store(&c.Files); r.Applied != nil {
+					r.Applied(c)
+				}
+			}
+			done(changes, err)
+		})
+	})
+}
+
+func (r *reloader) read(files config.Files) (*config.Config, error) {
+	if files == (config.Files{}) || r.Load == nil {
+		return nil, errors.New("the manager was started without a configuration: name one with weft apply --config or --partitions")
+	}
+	c, err := r.Load(files)
+	if err != nil {
+		return nil, err
+	}
+	var running config.Sections
+	if r.Manager.Policy != nil {
+		running = r.Manager.Policy.Sections
+	}
+	if names := c.NeedRestart(running); names != nil {
+		return nil, fmt.Errorf("only a restart changes %s, so nothing was applied: put that back, or restart Weft", strings.Join(names, ", "))
+	}
+	return c, nil
+}
+
+// onHangup applies the files again at each signal. The log tells how that went.
+func (r *reloader) onHangup(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.Hangup:
+			if changes, err := r.apply(ctx, ApplyRequest{Reason: "SIGHUP"}); err != nil {
+				r.Console.Error().Msg("SIGHUP: " + err.Error())
+			} else {
+				r.Console.Info().Msg("SIGHUP: " + changes.Summary())
+			}
+		}
+	}
+}
