@@ -151,6 +151,7 @@ func (d *discovery) surveyChanges(sw *device, priority dispatch.Priority) {
 	if !sw.queued {
 		sw.queued = true
 		d.inspect(sw, survey{}, priority)
+		d.probeQuarantined(sw)
 	}
 }
 

@@ -22,7 +22,7 @@ func (m *Manager) startPolling() {
 		return
 	}
 	if m.config.Observe {
-		m.observer.poll(nil, m.config.Sweep)
+		m.observer.poll(nil, auditEvery)
 	} else {
 		m.every(m.config.Sweep, m.sweep)
 	}

@@ -71,6 +71,16 @@ func (m *Manager) quarantined(at fabric.End) bool {
 	})
 }
 
+// probeQuarantined asks who is behind a switch's quarantined ports. They are in
+// Init before and after a cable is moved, so their state shows nothing.
+func (d *discovery) probeQuarantined(sw *device) {
+	for e := range sw.cabled() {
+		if at := d.locate(e); e.state() == mad.PortInit && at.Valid() && d.quarantined(at) {
+			d.probe(e)
+		}
+	}
+}
+
 // judged reports whether the round's view has a port, with the cable that the model has.
 func (r *round) judged(e end) bool {
 	f := r.view.Fabric
