@@ -40,6 +40,10 @@ func TestOfflineCommands(t *testing.T) {
 	wantExit(t, 0, "route --json --lmc 1 --out "+dumps+" "+net, `"engine":"default"`, `"faults":[]`, "opensm.fdbs")
 	wantExit(t, 0, "check --all "+dumps, "all arrive; no credit loop on 1 lane")
 	wantExit(t, 0, "topology --json "+dumps, `"lmc":1`)
+	layered := t.TempDir()
+	wantExit(t, 0, "route --routing lash torus:6:1:1:1 --out "+layered, "weft.psl", "no credit loop on 2 lanes")
+	wantExit(t, 0, "check "+layered, "no credit loop on 2 lanes")
+	wantExit(t, 1, "check "+layered+"/opensm-subnet.lst "+layered+"/opensm.fdbs", "FAULT credit-loop", "warning one-lane")
 	wantExit(t, 2, "route --routing guess --out "+dumps+" "+net, "guess")
 
 	wantExit(t, 2, "topology --format topo "+net, "--out DIR")

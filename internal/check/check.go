@@ -14,7 +14,7 @@ import (
 
 // Options say what to hold a fabric to. All may be left out.
 type Options struct {
-	Lanes      verify.Lanes
+	Lanes      verify.Lanes  // nil for the fabric's own
 	Management bool          // the switches' own traffic must arrive too, and counts towards credit loops
 	Least      events.Signal // the width and speed that every cable should have
 	Plan       []formats.Cable
@@ -80,6 +80,9 @@ type checker struct {
 
 // Fabric checks all that m holds. It gives an error only for a plan that makes no sense.
 func Fabric(m *formats.Model, o Options) (*Report, error) {
+	if layers, ok := m.Layers(); ok && o.Lanes == nil {
+		o.Lanes = layers
+	}
 	census := m.Census()
 	if m.Manager.Started == nil {
 		census.Inactive = 0 // files do not say

@@ -291,8 +291,12 @@ func (l lab) dump(lanes formats.Lanes) string {
 }
 
 func TestIBDMChkAgreesOnOurDumps(t *testing.T) {
-	for _, spec := range []string{"ft3:4:4", "torus:3:3:3:2", "dragonfly:3:1:1"} {
-		agree(t, shape(t, spec).routed("").dump(nil), false, false)
+	for _, spec := range []string{"ft3:4:4", "torus:5:5:1:1", "dragonfly:3:1:1"} {
+		for _, engine := range []string{"default", "lash", "minhop", "updn", "ftree", "dor", "dfsssp", "nue"} {
+			l := shape(t, spec).routed(engine)
+			expect(t, l.check(check.Options{}).Faults)
+			agree(t, l.dump(nil), false, false)
+		}
 	}
 	agree(t, ring(t).dump(nil), false, true)
 	agree(t, ring(t).dump(dateline{}), false, false)

@@ -57,9 +57,13 @@ func (i *Impact) String() string {
 }
 
 // WhatIf takes nodes and links out of a copy of m, and repairs its routes as the manager
-// would. A fabric with no tables is routed first. Each loss is as Fabric.Lookup takes it, or a front-panel port.
+// would, by default with the engine in force. A fabric with no tables is routed first.
+// Each loss is as Fabric.Lookup takes it, or a front-panel port.
 func WhatIf(m *formats.Model, losses []string, o routing.Options) (*Impact, error) {
 	s, impact := newSubject(m), &Impact{CutOff: []events.Port{}, Slowed: []Slowdown{}}
+	if plan := m.Manager.Routes; plan != nil && o.Engine == "" && plan.Engine != "file" {
+		o.Engine = plan.Engine
+	}
 	before, err := inService(m, o)
 	if err != nil {
 		return nil, err
