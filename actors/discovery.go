@@ -39,6 +39,7 @@ type discovery struct {
 	pending   int  // probes and jobs under way
 	complete  bool // it has settled since it started
 	expanding bool // a switch was found since the overdue timer was set
+	halted    bool // the local device is silent, so nothing can be judged
 	settling  bool
 	overdue   *loop.Timer
 
@@ -77,7 +78,7 @@ func (d *discovery) start() {
 			err = plausible(info, true)
 		}
 		if err != nil {
-			d.Stop(fmt.Errorf("%s does not describe itself (%w): check its driver, and whether it has an M_Key", d.port.Name(), err))
+			d.ownPortFailed(err)
 			return
 		}
 		found := d.add(info)
@@ -197,7 +198,7 @@ func (d *discovery) settleOverdue() {
 
 // settle judges what was left open and, unless that raises new questions, commits the findings.
 func (d *discovery) settle() {
-	if !d.current() {
+	if !d.current() || d.halted {
 		return
 	}
 	before := d.pending
@@ -206,7 +207,7 @@ func (d *discovery) settle() {
 	if d.pending == before {
 		d.judgeSightings()
 	}
-	if d.pending > 0 && before == 0 || !d.current() {
+	if d.pending > 0 && before == 0 || !d.current() || d.halted {
 		return
 	}
 	d.overdue.Stop()

@@ -198,7 +198,7 @@ func (d *discovery) judgeFailures() {
 	retried := deviceSet{}
 	for _, f := range failures {
 		dev := f.at.device
-		if dev.gone || dev.agent(f.at.num) == nil || !d.current() {
+		if dev.gone || dev.agent(f.at.num) == nil || !d.current() || d.halted {
 			continue
 		}
 		hops := d.hops(f)
@@ -245,7 +245,7 @@ func (d *discovery) giveUpProbe(f failure) {
 func (d *discovery) giveUp(f failure) {
 	dev := f.at.device
 	if f.at.device == d.root.device && dev.agent(f.at.num).Via == nil {
-		d.Stop(fmt.Errorf("%s has failed: %w", d.port.Name(), f.err))
+		d.ownPortFailed(f.err)
 		return
 	}
 	var peers []end
@@ -273,6 +273,22 @@ func (d *discovery) giveUp(f failure) {
 			d.block(peer, cause, fmt.Sprintf("%v, behind %v, cannot be managed: %v", dev.ref(), peer.ref(), f.err))
 		}
 	}
+}
+
+// ownPortFailed waits for a local device that does not answer, since firmware and busy hosts do stall.
+func (d *discovery) ownPortFailed(err error) {
+	err = fmt.Errorf("%s itself gives %w: check its driver, and whether it has an M_Key", d.port.Name(), err)
+	if d.config.Once {
+		d.Stop(err)
+		return
+	}
+	d.raise(events.Port{}, causeIsolated, err.Error())
+	d.halted = true
+	d.loop.After(firstRetry, func() {
+		if d.current() {
+			d.startOver()
+		}
+	})
 }
 
 // blockage is a port that is up, and whose far side cannot be taken into the fabric.

@@ -398,3 +398,19 @@ func TestFailedEngineLeavesTheOldTables(t *testing.T) {
 		t.Errorf("problems remain: %v", m.Snapshot().Problems())
 	}
 }
+
+func TestManagerOutlastsAStallOfItsOwnDevice(t *testing.T) {
+	for _, home := range []string{"node00000", "spine1"} {
+		w := simtest.New(t, tree, 1, slow)
+		m := w.Start(home, nil, usual)
+		for range 2 { // as it starts, and once it is up
+			w.Must(w.Silence(w.GUID(home), true))
+			w.Loop.RunFor(time.Minute)
+			w.Must(w.Silence(w.GUID(home), false))
+			w.Loop.RunFor(5 * time.Second)
+			if lost := simtest.Of[*events.NodeLost](after(m, nil)); len(lost)+len(m.Snapshot().Problems()) > 0 {
+				t.Errorf("on %s it lost %v, and has problems %v", home, lost, m.Snapshot().Problems())
+			}
+		}
+	}
+}
