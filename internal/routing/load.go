@@ -9,6 +9,12 @@ type scale struct {
 	load        []int64
 	here, there []int64 // by switch: the hosts whose packets are there after this hop and the next
 	front, next []int32
+	last        []weight // what the last call added
+}
+
+type weight struct {
+	c     channel
+	pairs int64
 }
 
 func newScale(g *graph, load []int64) *scale {
@@ -17,7 +23,7 @@ func newScale(g *graph, load []int64) *scale {
 
 // weigh adds one LID's routes, or with a sign of -1 takes them off.
 func (s *scale) weigh(g *graph, lid int, column []byte, sign int64) {
-	if !g.homes[lid].host {
+	if s.last = s.last[:0]; !g.homes[lid].host {
 		return
 	}
 	s.front = append(s.front[:0], g.senders...)
@@ -35,7 +41,7 @@ func (s *scale) weighFrom(g *graph, u int32, column []byte, hosts int64) {
 
 // flow moves all packets on together, hop by hop, so that routes which merge are followed once.
 func (s *scale) flow(g *graph, column []byte, factor int64) {
-	load, here, there, front, next := s.load, s.here, s.there, s.front, s.next
+	load, here, there, front, next, last := s.load, s.here, s.there, s.front, s.next, s.last[:0]
 	for hops := 0; len(front) > 0; hops++ {
 		next = next[:0]
 		for _, u := range front {
@@ -49,8 +55,16 @@ func (s *scale) flow(g *graph, column []byte, factor int64) {
 			}
 			there[v] += hosts
 			load[c] += factor * hosts
+			last = append(last, weight{c, factor * hosts})
 		}
 		here, there, front, next = there, here, next, front
 	}
-	s.front, s.next = front, next
+	s.front, s.next, s.last = front, next, last
+}
+
+// undo takes back the last call.
+func (s *scale) undo() {
+	for _, w := range s.last {
+		s.load[w.c] -= w.pairs
+	}
 }

@@ -173,11 +173,24 @@ func (r *Router) request(f *fabric.Fabric, intent Intent) *request {
 	return next
 }
 
-// markIdle marks the links that no entry names at either end: they came up while no one was routing.
+// markIdle marks the links that no entry names at either end: they came up while no one
+// was routing. A parallel cable may also be idle because its twins have too few routes to share.
 func (g *graph) markIdle(idle []bool) {
+	const few = 4
+	entries := func(u, to int32) (n int) {
+		for _, a := range g.open[u] {
+			if a.to == to {
+				n += bytes.Count(g.held[u], []byte{a.port})
+			}
+		}
+		return n
+	}
 	for u, arcs := range g.open {
 		for _, a := range arcs {
-			idle[a.out] = !bytes.Contains(g.held[u], []byte{a.port}) && !bytes.Contains(g.held[a.to], []byte{g.portOf(a.to, a.back)})
+			if !bytes.Contains(g.held[u], []byte{a.port}) && !bytes.Contains(g.held[a.to], []byte{g.portOf(a.to, a.back)}) {
+				shared := min(entries(int32(u), a.to), entries(a.to, int32(u)))
+				idle[a.out] = shared == 0 || shared >= few
+			}
 		}
 	}
 }

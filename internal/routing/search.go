@@ -134,7 +134,7 @@ func (s *search) improve(lid int, column []byte, ports []port) (gain int64) {
 	}
 	s.spread()
 	s.prune()
-	s.scale.weigh(s.graph, lid, column, +1)
+	s.scale.undo()
 	return s.gain
 }
 
