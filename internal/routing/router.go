@@ -98,11 +98,15 @@ func New(o Options) (*Router, error) {
 }
 
 // Plan returns the checked way from the tables in f to sound ones. f must not change afterwards.
-func (r *Router) Plan(f *fabric.Fabric, intent Intent) (*Plan, error) {
+func (r *Router) Plan(f *fabric.Fabric, intent Intent) (plan *Plan, err error) {
 	next := r.request(f, intent)
-	err := r.run(next)
-	if r.last = next; err != nil {
-		r.last, r.fallback.state = nil, nil
+	defer func() {
+		// After an error or a panic, the cache is not to be trusted.
+		if r.last = next; plan == nil {
+			r.last, r.fallback.state = nil, nil
+		}
+	}()
+	if err := r.run(next); err != nil {
 		return nil, err
 	}
 	if next.count(); next.tooHigh > 0 {
