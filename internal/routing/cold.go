@@ -130,7 +130,8 @@ func (p *paths) find(to int32) {
 		hops[u] = topRank
 	}
 	hops[to] = 0
-	queue, choices, first := append(p.nearFirst[:0], to), p.choices[:0], append(p.first[:0], 0)
+	queue, choices, first := p.nearFirst[:0], p.choices[:0], p.first[:0]
+	queue, first = append(queue, to), append(first, 0)
 	for i := 0; i < len(queue); i++ {
 		u := queue[i]
 		h := hops[u]
