@@ -17,7 +17,7 @@ type guard struct {
 // clearToWrite calls then unless the devices show that the fabric has another owner.
 func (g *guard) clearToWrite(devices []*device, then func()) {
 	// A standby that could never take over had better say so now.
-	if err := g.objection(devices); err != nil && !g.claimed {
+	if err := g.objection(devices); err != nil && !g.claimed && !g.config.Standing.Master {
 		g.Stop(err)
 		return
 	}

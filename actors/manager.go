@@ -34,18 +34,20 @@ type Log interface {
 }
 
 // Config is how a manager behaves. The zero value is safe, and polls nothing.
+// Recordings hold it as JSON, and package replay sees to the fields that are left out of that.
 type Config struct {
 	Release string
 	Prefix  mad.GUID // fe80:: if zero
 	LMC     mad.LMC
 
 	Priority         uint8
-	ElevatedPriority uint8 // taken by a master that has seen another manager
+	ElevatedPriority uint8    // taken by a master that has seen another manager
+	Standing         Standing // from Retire
 
-	Policy      *config.Config // nil for the one in the log, if any
-	PolicyError error          // why the policy in the log is used, and not the files'
-	Keys        KeyStore
-	MKey        mad.Key // for a manager that only reads, and has no Policy
+	Policy      *config.Config `json:"-"` // nil for the one in the log, if any
+	PolicyError error          `json:"-"` // why the policy in the log is used, and not the files'
+	Keys        KeyStore       `json:"-"`
+	MKey        mad.Key        `json:"-"` // for a manager that only reads, and has no Policy
 
 	Sweep     time.Duration // between checks for lost traps; 0 turns off all periodic work
 	Grace     time.Duration // for which a silent host keeps its place
@@ -60,8 +62,8 @@ type Config struct {
 	SA       sa.Options
 	Dispatch dispatch.Options
 
-	Recorded func(events.Event) // sees each event, if set
-	Stopped  func(error)        // hears that the manager has stopped, if set
+	Recorded func(events.Event) `json:"-"` // sees each event, if set
+	Stopped  func(error)        `json:"-"` // hears that the manager has stopped, if set
 }
 
 // Check says what is out of range.
@@ -139,6 +141,7 @@ func (m *Manager) Start() {
 		m.clear(events.Port{}, cause)
 	}
 	m.startOver()
+	m.election.succeed(m.config.Standing)
 	m.port.Listen(receiver{m})
 	if m.config.Observe {
 		m.governor.open()

@@ -105,7 +105,7 @@ func (m *Manager) Apply(c *config.Config, reason string, discard bool, done func
 			return
 		}
 		e := c.Record()
-		e.Reason, g.opening, m.config.PolicyError = reason, nil, nil
+		e.Reason, g.opening, m.config.Policy, m.config.PolicyError = reason, nil, c, nil
 		m.config.DiscardPartitions = m.config.DiscardPartitions || discard
 		m.record(e)
 		m.clear(events.Port{}, causePolicy)

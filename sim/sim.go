@@ -43,6 +43,9 @@ type Options struct {
 
 	// Targets lists the adapters that start as storage targets, as by MakeTarget. Other GUIDs are passed over.
 	Targets []mad.GUID
+
+	// Resume starts the devices with the model's port states and tables, instead of freshly powered on.
+	Resume bool
 }
 
 // Check says what is wrong with options that came from a user, for a given model.
@@ -103,6 +106,9 @@ func New(l *loop.Loop, model *fabric.Fabric, o Options) *Fabric {
 		at(a).linkUp()
 		at(b).linkUp()
 	}
+	if o.Resume {
+		f.resume()
+	}
 	for _, guid := range o.Targets {
 		_ = f.MakeTarget(guid)
 	}
@@ -113,8 +119,12 @@ func New(l *loop.Loop, model *fabric.Fabric, o Options) *Fabric {
 func (f *Fabric) SetOptions(o Options) { f.options = o }
 
 // Find resolves a name as the model's Lookup does. The port is 0 where the
-// name is of a whole node. The empty name is the model's first node.
+// name is of a whole node. The empty name is the model's first node or,
+// in a fabric that was resumed, its manager's port.
 func (f *Fabric) Find(name string) (node mad.GUID, port uint8, err error) {
+	if claim := f.model.Manager.Claimed; name == "" && f.options.Resume && claim != nil && f.byLabel[claim.Port.GUID] != nil {
+		return claim.Port.GUID, claim.Port.Num, nil
+	}
 	if name == "" {
 		for first := range f.model.Nodes() {
 			return first.GUID, 0, nil

@@ -1,7 +1,11 @@
 package store
 
 import (
+	"fmt"
 	"io"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
@@ -57,4 +61,32 @@ func ReadFabric(r io.Reader) (*fabric.Fabric, error) {
 	}
 	f.Position, f.Time = p.Summary.Position, p.Summary.Time
 	return f, nil
+}
+
+// lone is an event outside a frame.
+type lone[Data any] struct {
+	Position events.Position `json:"position"`
+	Nanos    int64           `json:"nanos"`
+	Kind     events.Kind     `json:"kind"`
+	Data     Data            `json:"data"`
+}
+
+// EncodeEvent writes one event as CBOR. Equal events give equal bytes.
+func EncodeEvent(e events.Event) ([]byte, error) {
+	return encoding.Marshal(lone[events.Body]{e.Position, e.Time.UnixNano(), e.Body.Kind(), e.Body})
+}
+
+// DecodeEvent reads what EncodeEvent wrote.
+func DecodeEvent(data []byte) (events.Event, error) {
+	var l lone[cbor.RawMessage]
+	if err := decoding.Unmarshal(data, &l); err != nil {
+		return events.Event{}, err
+	}
+	e := events.Event{Position: l.Position, Time: time.Unix(0, l.Nanos).UTC(), Body: events.New(l.Kind)}
+	if e.Body == nil {
+		e.Body = &events.Unknown{Name: l.Kind}
+	} else if err := decoding.Unmarshal(l.Data, e.Body); err != nil {
+		return events.Event{}, fmt.Errorf("event %d (%s): %w", e.Seq, l.Kind, err)
+	}
+	return e, nil
 }

@@ -16,6 +16,7 @@ type demoCommand struct {
 	Fabric string        `arg:"" optional:"" default:"ft2:36" help:"A fabric file, or a shape such as ft3:16:8."`
 	State  string        `help:"Keep the state in this folder. By default it is temporary." placeholder:"DIR"`
 	Every  time.Duration `help:"The time between one fault or recovery and the next. 0 for none." default:"3s"`
+	recordFlags
 }
 
 func (c demoCommand) Run(e *env) error {
@@ -41,5 +42,5 @@ func (c demoCommand) Run(e *env) error {
 		return port, err
 	}
 	config := actors.Config{Release: release(), Sweep: 10 * time.Second}
-	return daemon.Run(e.ctx, daemon.Options{State: c.State, Open: open, Manager: config, Console: console})
+	return daemon.Run(e.ctx, daemon.Options{State: c.State, Open: open, Manager: config, Console: console, Record: c.request()})
 }

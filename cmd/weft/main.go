@@ -39,6 +39,8 @@ type commands struct {
 	Whatif    whatifCommand    `cmd:"" help:"Say what losing a link or a switch would cut off or slow down."`
 	Route     routeCommand     `cmd:"" help:"Route a fabric file offline, and write OpenSM's dump files."`
 	Log       logCommand       `cmd:"" help:"Verify, back up, restore, repair or export the event log."`
+	Record    recordCommand    `cmd:"" help:"Start or stop recording a running manager."`
+	Replay    replayCommand    `cmd:"" help:"Run the manager again from a recording, with no fabric."`
 	Schema    schemaCommand    `cmd:"" help:"Print the JSON Schema of events."`
 	Sim       simCommand       `cmd:"" help:"Serve a simulated fabric, or run a program on one."`
 	Version   versionCommand   `cmd:"" help:"Print the release."`

@@ -35,6 +35,7 @@ type runCommand struct {
 	portFlags
 	engineFlags  `group:"Routing:"`
 	historyFlags `group:"Log and stream:"`
+	recordFlags  `group:"Recording:"`
 
 	Once              bool          `help:"Bring the fabric up, then exit."`
 	Observe           bool          `help:"Watch beside another manager, and write nothing."`
@@ -106,7 +107,7 @@ func (c runCommand) options(e *env) daemon.Options {
 		window = hardwareWindow
 	}
 	return daemon.Options{
-		State: c.State, Open: c.open, Console: e.console(c.Verbose), Store: c.store(), Bus: c.bus(),
+		State: c.State, Open: c.open, Console: e.console(c.Verbose), Store: c.store(), Bus: c.bus(), Record: c.request(),
 		Manager: actors.Config{
 			Release: release(), Prefix: c.Prefix, LMC: mad.LMC(c.LMC), Priority: c.Priority, ElevatedPriority: c.ElevatedPriority,
 			Sweep: c.Sweep, Grace: c.Grace, TrapLimit: int(c.TrapLimit),

@@ -43,7 +43,7 @@ func (c simGenerateCommand) Run(e *env) error {
 }
 
 type simServeCommand struct {
-	Fabric       string        `arg:"" help:"An ibnetdiscover file, or a shape such as ft3:36:36."`
+	Fabric       string        `arg:"" help:"An ibnetdiscover file, a shape such as ft3:36:36, or a recording or state folder, with its states and tables."`
 	IBSim        string        `name:"ibsim" required:"" placeholder:"NAME" help:"The name by which clients find the simulator."`
 	Latency      time.Duration `placeholder:"TIME" help:"How long a device takes over one MAD, such as 1ms."`
 	Jitter       time.Duration `placeholder:"TIME" help:"Delay each MAD by up to this, so that replies shuffle."`
@@ -53,6 +53,7 @@ type simServeCommand struct {
 	TrapInterval time.Duration `default:"1s" placeholder:"TIME" help:"How often a trap is repeated until it is repressed."`
 	Seed         uint64        `default:"1" help:"The seed of all chance."`
 	Target       []string      `sep:"none" placeholder:"NODE" help:"Make this adapter an SRP storage target. May be repeated."`
+	atFlag
 }
 
 type serving struct {
@@ -68,9 +69,13 @@ func (c simServeCommand) Run(e *env) error {
 	options := sim.Options{
 		Latency: c.Latency, Jitter: c.Jitter, QueueDepth: c.QueueDepth, Loss: c.Loss, Late: c.Late, TrapInterval: c.TrapInterval,
 	}
-	model, err := shapes.Load(c.Fabric)
+	s, err := loadSource(e, c.At, "", c.Fabric)
 	if err != nil {
 		return err
+	}
+	model := s.Fabric
+	if options.Resume = model.Position.Seq > 0; model.IDs() == 0 {
+		return fmt.Errorf("%s knows of no node at that moment: choose a later one", c.Fabric)
 	}
 	for _, name := range c.Target {
 		end, err := model.Lookup(name)

@@ -9,13 +9,15 @@ import (
 	"github.com/weft-fabric/weft/internal/control"
 	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/internal/history"
+	"github.com/weft-fabric/weft/internal/replay"
 	"github.com/weft-fabric/weft/internal/shapes"
 	"github.com/weft-fabric/weft/store"
+	"github.com/weft-fabric/weft/transport/capture"
 )
 
 // sourceFlags is embedded by every command that takes its fabric from files or from a state folder.
 type sourceFlags struct {
-	Paths []string `arg:"" optional:"" name:"path" help:"Files, folders of them, or a shape such as ft2:36. Without any, the state folder's fabric."`
+	Paths []string `arg:"" optional:"" name:"path" help:"Files, folders of them, a recording, or a shape such as ft2:36. Without any, the state folder's fabric."`
 	stateFlag
 	atFlag
 
@@ -41,7 +43,7 @@ type source struct {
 	files *formats.Files
 }
 
-// loadSource takes the fabric from state if that is set, or else from the paths, of which one may be a state folder or a shape.
+// loadSource takes the fabric from state if that is set, or else from the paths, of which one may be a state folder, a recording or a shape.
 func loadSource(e *env, at history.Moment, state control.Folder, paths ...string) (s source, err error) {
 	if state == "" && store.Exists(paths[0]) {
 		state, paths = control.Folder(paths[0]), paths[1:]
@@ -50,8 +52,11 @@ func loadSource(e *env, at history.Moment, state control.Folder, paths ...string
 	switch {
 	case state != "":
 		s.Fabric, err = state.Fabric(e.ctx, at)
+	case capture.Is(paths[0]):
+		s.Fabric, err = replay.Fabric(paths[0], at)
+		paths = paths[1:]
 	case !at.IsZero():
-		err = errors.New("only a state folder has earlier moments: a file has one")
+		err = errors.New("only a state folder or a recording has earlier moments: a file has one")
 	case shapes.IsShape(paths[0]):
 		s.Fabric, err = shapes.Generate(paths[0])
 		paths = paths[1:]

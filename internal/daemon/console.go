@@ -7,9 +7,9 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/internal/replay"
 	"github.com/weft-fabric/weft/transport/bus"
 )
 
@@ -96,7 +96,7 @@ func (c *console) stream(s bus.Status) {
 }
 
 // progress reports on a bring-up for as long as it is moving.
-func (c *console) progress(l *loop.Loop, m *actors.Manager) {
+func (c *console) progress(l *loop.Loop, m *replay.Host) {
 	l.After(progressEvery, func() {
 		if s := m.Status(); !c.up && !m.Idle() {
 			if s.Discovered > 1 {

@@ -15,6 +15,7 @@ import (
 	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/control"
 	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/internal/replay"
 	"github.com/weft-fabric/weft/store"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/bus"
@@ -30,6 +31,7 @@ type Options struct {
 	Manager actors.Config
 	Store   store.Options
 	Bus     bus.Options
+	Record  replay.Request // from the start, if it has a path
 	Console zerolog.Logger
 
 	// A configuration is read again from Files, by Load, at each Hangup. Applied sees it on the loop.
@@ -49,7 +51,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	defer port.Close()
 
-	var manager *actors.Manager
+	var manager *replay.Host
 	o.Store.Alarm = func(err error) { manager.LogAlarm(err) }
 	log, err := openLog(l, o)
 	if err != nil {
@@ -59,7 +61,9 @@ func Run(ctx context.Context, o Options) (err error) {
 	console := newConsole(o.Console)
 	defer func() {
 		// In this order, so that subscribers hear the last events.
-		l.Close()
+		if l.Close(); manager != nil {
+			manager.Close()
+		}
 		if err = errors.Join(err, log.Close()); stream != nil {
 			stream.Close()
 		}
@@ -69,7 +73,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	stopped := make(chan error, 1)
 	o.Manager.Recorded, o.Manager.Stopped = console.event, func(err error) { stopped <- err }
 	o.Manager.Keys = config.KeyStore(o.State)
-	if manager, err = actors.New(l, port, log, o.Manager); err != nil {
+	if manager, err = replay.NewHost(l, port, log, o.Manager); err != nil {
 		return err
 	}
 	o.Bus.Changed = console.stream
@@ -80,6 +84,12 @@ func Run(ctx context.Context, o Options) (err error) {
 	reload := &reloader{Options: o, loop: l, manager: manager}
 	reload.files.Store(&o.Files)
 	control.Handle(server, Apply, reload.apply)
+	recorder := recorder{l, manager, console}
+	if recorder.serve(server); o.Record.Path != "" {
+		if err := recorder.start(o.Record); err != nil {
+			return err
+		}
+	}
 	l.Do(func() {
 		if err = server.Listen(); err == nil {
 			manager.Start()
@@ -113,7 +123,7 @@ func openLog(l *loop.Loop, o Options) (*store.Log, error) {
 	return store.Open(o.State, l, o.Store)
 }
 
-func serve(state string, parts control.Manager, manager *actors.Manager) *control.Server {
+func serve(state string, parts control.Manager, manager *replay.Host) *control.Server {
 	parts.Live = func() control.Live {
 		s := manager.Status()
 		return control.Live{Activity: s.Phase, SMPs: s.SMPs.Sent, Retries: s.SMPs.Retries, Timeouts: s.SMPs.Timeouts, Traps: s.Traps, Managers: manager.Managers()}

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/control"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/policy"
+	"github.com/weft-fabric/weft/internal/replay"
 )
 
 // Apply has the manager read a configuration, and put it in force.
@@ -28,7 +28,7 @@ type ApplyRequest struct {
 type reloader struct {
 	Options
 	loop    *loop.Loop
-	manager *actors.Manager
+	manager *replay.Host
 	files   atomic.Pointer[config.Files]
 }
 

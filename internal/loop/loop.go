@@ -36,6 +36,7 @@ type Loop struct {
 	created uint64 // timers so far, which orders those due together
 	rand    *rand.Rand
 	closed  bool
+	driver  Driver // driven only
 
 	virtual bool
 	now     time.Time   // virtual only
@@ -47,7 +48,7 @@ type Loop struct {
 func New(seed uint64) *Loop {
 	runtime.GOMAXPROCS(cores + spareThreads)
 	l := &Loop{rand: rand.New(rand.NewPCG(seed, 0))}
-	l.alarm = time.AfterFunc(time.Hour, func() { l.Do(l.ring) })
+	l.alarm = time.AfterFunc(time.Hour, func() { l.Do(l.Ring) })
 	l.alarm.Stop()
 	return l
 }
@@ -80,22 +81,32 @@ func (l *Loop) Do(fn func()) bool {
 }
 
 // Soon runs fn after what is already queued.
-func (l *Loop) Soon(fn func()) { l.queue = append(l.queue, fn) }
+func (l *Loop) Soon(fn func()) {
+	if l.queue = append(l.queue, fn); l.driver != nil {
+		l.driver.Queued()
+	}
+}
 
 // Go runs work off the loop, then done on it. Work must touch nothing that the
 // loop may change meanwhile. In virtual time it takes no time.
 func (l *Loop) Go(work, done func()) {
-	if l.virtual {
+	switch {
+	case l.virtual:
 		l.After(0, func() { work(); done() })
-		return
+	case l.driver != nil:
+		l.driver.Go(work, done)
+	default:
+		l.working.Go(func() { work(); l.Do(done) })
 	}
-	l.working.Go(func() { work(); l.Do(done) })
 }
 
 // Now is the loop's time.
 func (l *Loop) Now() time.Time {
-	if l.virtual {
+	switch {
+	case l.virtual:
 		return l.now
+	case l.driver != nil:
+		return l.driver.Now()
 	}
 	return time.Now()
 }

@@ -19,7 +19,7 @@ func (l *Loop) After(d time.Duration, fn func()) *Timer {
 	l.created++
 	t := &Timer{loop: l, fn: fn, due: l.Now().Add(max(d, 0)), order: l.created}
 	heap.Push(&l.timers, t)
-	if t.index == 0 && !l.virtual {
+	if t.index == 0 && l.alarm != nil {
 		l.alarm.Reset(d)
 	}
 	return t
@@ -35,12 +35,12 @@ func (t *Timer) Stop() {
 	}
 }
 
-// ring runs the timers that are due, and sets the alarm for the next.
-func (l *Loop) ring() {
-	for now := time.Now(); len(l.timers) > 0 && !l.timers[0].due.After(now); {
+// Ring runs the timers that are due. Only a Driver need call it.
+func (l *Loop) Ring() {
+	for now := l.Now(); len(l.timers) > 0 && !l.timers[0].due.After(now); {
 		heap.Pop(&l.timers).(*Timer).fn()
 	}
-	if len(l.timers) > 0 {
+	if len(l.timers) > 0 && l.alarm != nil {
 		l.alarm.Reset(time.Until(l.timers[0].due))
 	}
 }

@@ -21,7 +21,7 @@ const PublicKey mad.Key = 1
 
 // Options are the administrator's settings. Zero selects the default.
 type Options struct {
-	Key        mad.Key // PublicKey
+	Key        mad.Key `json:"-"` // PublicKey
 	PacketLife uint8   // of paths and groups, as a power of two times 4.096 µs; 18
 
 	// Quotas, for each port.
