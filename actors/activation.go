@@ -228,7 +228,7 @@ func (r *round) each(job func(*device) task, next func()) {
 func (r *round) prepare(next func()) {
 	smLID := r.smLID()
 	r.each(func(dev *device) task {
-		t := prepare{refusals: &r.refusals}
+		t := prepare{plans: make([]portPlan, 0, dev.info.NumPorts+1), refusals: &r.refusals}
 		for e := range dev.ends() {
 			if plan, ok := r.plan(e, smLID); ok {
 				t.plans = append(t.plans, plan)

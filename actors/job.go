@@ -122,38 +122,66 @@ type smp struct {
 	refused func(mad.Status)
 }
 
+// call is a request with its context. A large fabric takes millions, so they are used again.
+type call struct {
+	request dispatch.Request
+	smp
+	job *job
+	use func(data []byte)
+}
+
+// maxSpareCalls bounds the calls that wait to be used again.
+const maxSpareCalls = 256
+
+func (m *Manager) newCall() *call {
+	if last := len(m.spareCalls) - 1; last >= 0 {
+		c := m.spareCalls[last]
+		m.spareCalls = m.spareCalls[:last]
+		return c
+	}
+	c := &call{}
+	c.request.Done = c.done
+	return c
+}
+
 // send makes a request, and passes the attribute in its reply to use.
 func (j *job) send(s smp, use func(data []byte)) {
-	n := j.actor
-	r := &dispatch.Request{
-		Device: n.agent(s.port), Method: mad.Get, Attribute: s.attribute, Modifier: s.modifier, Data: s.data, Priority: j.priority,
-	}
-	if r.Device == nil {
+	agent, m := j.actor.agent(s.port), j.actor.manager
+	if agent == nil {
 		j.fail(errGone)
 		return
 	}
+	c := m.newCall()
+	c.smp, c.job, c.use = s, j, use
+	r := &c.request
+	r.Device, r.Method, r.Attribute, r.Modifier, r.Data, r.Priority = agent, mad.Get, s.attribute, s.modifier, s.data, j.priority
 	if s.data != nil {
 		r.Method = mad.Set
 	}
-	r.Done = func(data []byte, err error) {
-		if j.ended {
-			return
-		}
-		defer n.escalate()
-		j.open = slices.DeleteFunc(j.open, func(other *dispatch.Request) bool { return other == r })
-		status, isStatus := err.(mad.Status) //nolint:errorlint // the dispatcher does not wrap
-		switch {
-		case err == nil:
-			use(data)
-		case isStatus && s.refused != nil:
-			s.refused(status)
-		default:
-			j.fail(&smpError{s.port, s.attribute, s.modifier, n.blameKey(s, err)})
-		}
-		j.advance()
-	}
 	j.open = append(j.open, r)
-	n.manager.dispatcher.Submit(r)
+	m.dispatcher.Submit(r)
+}
+
+func (c *call) done(data []byte, err error) {
+	j, n, s, use := c.job, c.job.actor, c.smp, c.use
+	if j.ended {
+		return // it was cancelled, so the dispatcher may still hold it
+	}
+	defer n.escalate()
+	j.open = slices.DeleteFunc(j.open, func(r *dispatch.Request) bool { return r == &c.request })
+	if m := n.manager; len(m.spareCalls) < maxSpareCalls {
+		m.spareCalls = append(m.spareCalls, c)
+	}
+	status, isStatus := err.(mad.Status) //nolint:errorlint // the dispatcher does not wrap
+	switch {
+	case err == nil:
+		use(data)
+	case isStatus && s.refused != nil:
+		s.refused(status)
+	default:
+		j.fail(&smpError{s.port, s.attribute, s.modifier, n.blameKey(s, err)})
+	}
+	j.advance()
 }
 
 // smpError is a request that failed.

@@ -85,6 +85,7 @@ type Manager struct {
 	config     Config
 	dispatcher *dispatch.Dispatcher
 	system     *system
+	spareCalls []*call
 
 	model   *fabric.Fabric
 	epoch   uint32
