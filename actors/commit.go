@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weft-fabric/weft/events"
@@ -129,9 +130,9 @@ func (d *discovery) commitNode(dev *device) {
 	}
 	switch n := d.model.ByGUID(on.Node.GUID); {
 	case n == nil:
-		d.record(&events.NodeFound{OnNode: on, Hardware: hardware})
-	case n.Name != dev.name || n.SystemGUID != hardware.SystemGUID:
-		d.record(&events.NodeChanged{OnNode: on, OldName: n.Name, SystemGUID: hardware.SystemGUID})
+		d.record(&events.NodeFound{OnNode: on, Hardware: hardware, Description: dev.description()})
+	case n.Name != on.Node.Name || n.Description() != cmp.Or(dev.name, dev.alias) || n.SystemGUID != hardware.SystemGUID:
+		d.record(&events.NodeChanged{OnNode: on, OldName: n.Name, SystemGUID: hardware.SystemGUID, Description: dev.description()})
 	}
 	for e := range dev.ends() {
 		if e.socket().agent != nil && e.seen().known {

@@ -17,7 +17,8 @@ import (
 // device is a node that the manager can reach. All actors share one loop, so
 // each may read all of it, but every field has one writer.
 type device struct {
-	pid *actor.PID
+	pid   *actor.PID
+	alias string // from the node name map
 
 	// Written by the device's actor: what the hardware was seen to hold.
 	info       mad.NodeInfo
@@ -64,7 +65,18 @@ type socket struct {
 
 func (d *device) isSwitch() bool { return d.info.Type == mad.Switch }
 
-func (d *device) ref() events.Node { return events.Node{GUID: d.info.NodeGUID, Name: d.name} }
+// ref is where every name in an event comes from, and so in the model and in all that reads the log.
+func (d *device) ref() events.Node {
+	return events.Node{GUID: d.info.NodeGUID, Name: cmp.Or(d.alias, d.name)}
+}
+
+// description is the device's own name, where it goes by another.
+func (d *device) description() string {
+	if d.alias == "" {
+		return ""
+	}
+	return d.name
+}
 
 func (d *device) end(num uint8) end { return end{d, num} }
 

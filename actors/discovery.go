@@ -232,7 +232,7 @@ func plausible(info mad.NodeInfo, local bool) error {
 
 func (d *discovery) add(info mad.NodeInfo) *device {
 	ports := int(info.NumPorts) + 1
-	dev := &device{info: info, seen: make([]seenPort, ports), sockets: make([]socket, ports)}
+	dev := &device{info: info, alias: d.config.Names[info.NodeGUID], seen: make([]seenPort, ports), sockets: make([]socket, ports)}
 	d.devices[info.NodeGUID] = dev
 	if dev.isSwitch() {
 		d.forwarders.add(dev)

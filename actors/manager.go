@@ -39,6 +39,7 @@ type Config struct {
 	Release string
 	Prefix  mad.GUID // fe80:: if zero
 	LMC     mad.LMC
+	Names   map[mad.GUID]string // by node GUID, in place of descriptions
 
 	Priority         uint8
 	ElevatedPriority uint8    // taken by a master that has seen another manager
@@ -56,6 +57,7 @@ type Config struct {
 	Once              bool // stop after the first sweep
 	Observe           bool // never write, and never announce a manager
 	SkipTables        bool // when observing, leave forwarding tables unread
+	Canvass           bool // when observing once, ask the managers for their state
 	DiscardPartitions bool // erase the partitions that are found, instead of stopping
 
 	Routing  routing.Options
@@ -262,6 +264,11 @@ func (m *Manager) Status() Status {
 		s.Phase = "idle"
 	}
 	return s
+}
+
+// Ready reports whether the manager has started up: it has brought the subnet up, or as far as it can, or it stands by or observes.
+func (m *Manager) Ready() bool {
+	return m.activation.up || m.standingBy() || m.Idle() && (m.config.Observe || m.mayWrite())
 }
 
 // Idle reports whether the manager has done all that it knows needs doing.

@@ -30,6 +30,8 @@ func (m *Manager) observed(devices []*device) {
 	}
 	switch {
 	case m.discovery.pending > 0:
+	case m.config.Canvass:
+		m.election.canvass(managersAmong(m.discovery.sorted(), end{}), false, func() { m.Stop(nil) })
 	case m.config.Once && m.config.Policy == nil:
 		m.Stop(nil)
 	case m.observer.last == events.ObserverReported{}:
@@ -49,8 +51,9 @@ func (m *Manager) available(first mad.LID, lmc mad.LMC) bool {
 // Survey is a fabric as it was found.
 type Survey struct {
 	*fabric.Fabric
-	Local fabric.End // the port from which it was read
-	SMPs  uint64
+	Local    fabric.End // the port from which it was read
+	SMPs     uint64
+	Managers []events.SubnetManager // if Canvass was set
 
 	devices map[mad.GUID]*device
 }
@@ -61,7 +64,7 @@ func (s *Survey) PortInfo(e fabric.End) mad.PortInfo {
 }
 
 // Discover reads a fabric once, writing nothing, and passes it to done. Call it
-// on the loop. Of the config it heeds MKey, SkipTables and Dispatch.
+// on the loop. Of the config it heeds MKey, Names, SkipTables, Canvass and Dispatch.
 func Discover(l *loop.Loop, port transport.Port, config Config, done func(*Survey, error)) {
 	var m *Manager
 	config.Observe, config.Once, config.Sweep = true, true, 0
@@ -70,7 +73,7 @@ func Discover(l *loop.Loop, port transport.Port, config Config, done func(*Surve
 			done(nil, err)
 			return
 		}
-		done(&Survey{m.Snapshot(), m.locate(m.discovery.root), m.dispatcher.Stats().Sent, m.discovery.devices}, nil)
+		done(&Survey{m.Snapshot(), m.locate(m.discovery.root), m.dispatcher.Stats().Sent, m.Managers(), m.discovery.devices}, nil)
 	}
 	m, err := New(l, port, NoLog(), config)
 	if err != nil {

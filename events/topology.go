@@ -32,6 +32,7 @@ type Hardware struct {
 type NodeFound struct {
 	OnNode
 	Hardware
+	Description string `json:"description,omitzero"` // the node's own, if a node name map gave it another name
 }
 
 func (*NodeFound) Kind() Kind { return "node.found" }
@@ -39,15 +40,19 @@ func (e *NodeFound) String() string {
 	return fmt.Sprintf("found %v %v (%v) with %s", e.Type, e.Node, e.Node.GUID, count(int(e.NumPorts), "port", "ports"))
 }
 
-// NodeChanged says that a node has a new description or system image GUID.
+// NodeChanged says that a node has a new name, description or system image GUID.
 type NodeChanged struct {
 	OnNode
-	OldName    string   `json:"old_name"`
-	SystemGUID mad.GUID `json:"system_guid"`
+	OldName     string   `json:"old_name"`
+	SystemGUID  mad.GUID `json:"system_guid"`
+	Description string   `json:"description,omitzero"` // as in NodeFound
 }
 
 func (*NodeChanged) Kind() Kind { return "node.changed" }
 func (e *NodeChanged) String() string {
+	if e.OldName == e.Node.Name && e.Description != "" {
+		return fmt.Sprintf("%v now describes itself as %q, in system %v", e.Node, e.Description, e.SystemGUID)
+	}
 	if e.OldName == e.Node.Name {
 		return fmt.Sprintf("%v is now part of system %v", e.Node, e.SystemGUID)
 	}

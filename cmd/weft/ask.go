@@ -70,6 +70,7 @@ func (f clientFlags) withClient(use func(*client.Client) error) error {
 type discoverCommand struct {
 	clientFlags
 	formatFlags
+	namesFlag
 	Via    string  `help:"Ask the devices themselves (smp), or only the subnet administrator (sa)." enum:"smp,sa" default:"smp"`
 	Tables bool    `help:"Read the forwarding tables too, for --format opensm."`
 	MKey   keyFile `name:"m-key-file" help:"A file with the M_Key, if SMPs need one." placeholder:"FILE"`
@@ -82,7 +83,11 @@ func (c discoverCommand) Run(e *env) error {
 	if err := c.check(e); err != nil {
 		return err
 	}
-	m, err := c.discover(e)
+	names, err := formats.ReadNames(c.NodeNameMap)
+	if err != nil {
+		return err
+	}
+	m, err := c.discover(e, names)
 	if err != nil {
 		return err
 	}
@@ -96,16 +101,18 @@ func (c discoverCommand) Run(e *env) error {
 	return errFault
 }
 
-func (c discoverCommand) discover(e *env) (m *client.Map, err error) {
+func (c discoverCommand) discover(e *env, names map[mad.GUID]string) (m *client.Map, err error) {
 	if c.Via == "sa" {
 		err = c.withClient(func(sa *client.Client) (err error) {
-			m, err = sa.Map(e.ctx, c.Tables)
-			return err
+			if m, err = sa.Map(e.ctx, c.Tables); err != nil {
+				return err
+			}
+			return (&formats.Model{Fabric: m.Fabric}).Rename(names)
 		})
 		return m, err
 	}
 	err = c.withPort(false, func(l *loop.Loop, port transport.Port) (err error) {
-		m, err = client.Discover(e.ctx, l, port, actors.Config{MKey: c.MKey.Key, SkipTables: !c.Tables})
+		m, err = client.Discover(e.ctx, l, port, actors.Config{MKey: c.MKey.Key, SkipTables: !c.Tables, Names: names})
 		return err
 	})
 	return m, err

@@ -65,6 +65,7 @@ type diffCommand struct {
 	Old string `arg:"" optional:"" help:"A file, a folder of dumps or a state folder. Without it, the state folder at --from."`
 	New string `arg:"" optional:"" help:"Another. Without it, the state folder."`
 	stateFlag
+	namesFlag
 	From history.Moment `help:"The moment of the old state folder: a sequence number, or a time like 03:12." placeholder:"SEQ|TIME"`
 	To   history.Moment `help:"The moment of the new state folder, by default now." placeholder:"SEQ|TIME"`
 }
@@ -75,9 +76,9 @@ func (c diffCommand) Run(e *env) error {
 	}
 	side := func(path string, at history.Moment) (source, error) {
 		if path == "" {
-			return loadSource(e, at, c.folder())
+			return c.loadSource(e, at, c.folder())
 		}
-		return loadSource(e, at, "", path)
+		return c.loadSource(e, at, "", path)
 	}
 	before, err := side(c.Old, c.From)
 	if err != nil {
@@ -114,7 +115,8 @@ func (c *whatifCommand) Run(e *env) error {
 }
 
 type routeCommand struct {
-	Paths []string `arg:"" name:"fabric" help:"A fabric file or a shape such as ft2:36, and perhaps a node name map."`
+	Paths []string `arg:"" name:"fabric" help:"A fabric file or a shape such as ft2:36."`
+	namesFlag
 	engineFlags
 	Out string `help:"The folder for the dump files. Without it, the routes are only checked and rated." placeholder:"DIR"`
 	LMC uint8  `help:"Give each adapter port 2^LMC LIDs." default:"0" enum:"0,1,2,3,4,5,6,7"`
@@ -137,7 +139,7 @@ func (r routed) String() string {
 }
 
 func (c routeCommand) Run(e *env) error {
-	s, err := loadSource(e, history.Moment{}, "", c.Paths...)
+	s, err := c.loadSource(e, history.Moment{}, "", c.Paths...)
 	if err != nil {
 		return err
 	}

@@ -43,11 +43,11 @@ type commands struct {
 	Replay    replayCommand    `cmd:"" help:"Run the manager again from a recording, with no fabric."`
 	Schema    schemaCommand    `cmd:"" help:"Print the JSON Schema of events."`
 	Sim       simCommand       `cmd:"" help:"Serve a simulated fabric, or run a program on one."`
-	Version   versionCommand   `cmd:"" help:"Print the release."`
 
 	Ask     askCommands     `embed:"" group:"Asking a fabric, whichever manager runs it"`
 	Policy  policyCommands  `embed:"" group:"Policy, and moving from OpenSM"`
 	Operate operateCommands `embed:"" group:"Operating a running manager"`
+	Install installCommands `embed:"" group:"This installation"`
 }
 
 // env is what a command has of the outside world.

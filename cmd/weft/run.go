@@ -15,6 +15,7 @@ import (
 	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/daemon"
+	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/internal/history"
 	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -33,6 +34,7 @@ type runCommand struct {
 	stateFlag
 	configFlags
 	portFlags
+	namesFlag
 	engineFlags  `group:"Routing:"`
 	historyFlags `group:"Log and stream:"`
 	recordFlags  `group:"Recording:"`
@@ -66,6 +68,9 @@ func (c runCommand) Run(e *env, line *kong.Context) error {
 	defer signal.Stop(hangup)
 	o := run.options(e)
 	if o.Manager.Routing, err = run.engine(); err != nil {
+		return err
+	}
+	if o.Manager.Names, err = formats.ReadNames(run.NodeNameMap); err != nil {
 		return err
 	}
 	o.Files, o.Load, o.Hangup, o.Manager.Policy, o.Manager.PolicyError = c.files(), load, hangup, given, refused

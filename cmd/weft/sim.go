@@ -69,7 +69,7 @@ func (c simServeCommand) Run(e *env) error {
 	options := sim.Options{
 		Latency: c.Latency, Jitter: c.Jitter, QueueDepth: c.QueueDepth, Loss: c.Loss, Late: c.Late, TrapInterval: c.TrapInterval,
 	}
-	s, err := loadSource(e, c.At, "", c.Fabric)
+	s, err := namesFlag{}.loadSource(e, c.At, "", c.Fabric)
 	if err != nil {
 		return err
 	}

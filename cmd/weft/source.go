@@ -15,11 +15,25 @@ import (
 	"github.com/weft-fabric/weft/transport/capture"
 )
 
+// namesFlag is embedded by every command that meets a fabric anew. A state folder has the names that its manager gave.
+type namesFlag struct {
+	NodeNameMap string `help:"A node name map, as infiniband-diags takes. Its names replace the nodes' own." env:"WEFT_NODE_NAME_MAP" placeholder:"FILE"`
+}
+
+func (n namesFlag) rename(m *formats.Model) error {
+	names, err := formats.ReadNames(n.NodeNameMap)
+	if err != nil {
+		return err
+	}
+	return m.Rename(names)
+}
+
 // sourceFlags is embedded by every command that takes its fabric from files or from a state folder.
 type sourceFlags struct {
 	Paths []string `arg:"" optional:"" name:"path" help:"Files, folders of them, a recording, or a shape such as ft2:36. Without any, the state folder's fabric."`
 	stateFlag
 	atFlag
+	namesFlag
 
 	stateGiven bool // and not only by default
 }
@@ -32,9 +46,9 @@ func (s *sourceFlags) AfterApply(line *kong.Context) error { //nolint:unparam //
 
 func (s *sourceFlags) load(e *env) (source, error) {
 	if len(s.Paths) == 0 || s.stateGiven {
-		return loadSource(e, s.At, s.folder(), s.Paths...)
+		return s.loadSource(e, s.At, s.folder(), s.Paths...)
 	}
-	return loadSource(e, s.At, "", s.Paths...)
+	return s.loadSource(e, s.At, "", s.Paths...)
 }
 
 // source is a fabric, and the files that came with it.
@@ -44,7 +58,7 @@ type source struct {
 }
 
 // loadSource takes the fabric from state if that is set, or else from the paths, of which one may be a state folder, a recording or a shape.
-func loadSource(e *env, at history.Moment, state control.Folder, paths ...string) (s source, err error) {
+func (n namesFlag) loadSource(e *env, at history.Moment, state control.Folder, paths ...string) (s source, err error) {
 	if state == "" && store.Exists(paths[0]) {
 		state, paths = control.Folder(paths[0]), paths[1:]
 	}
@@ -73,6 +87,9 @@ func loadSource(e *env, at history.Moment, state control.Folder, paths ...string
 	default:
 		s.Fabric = s.Fork()
 		err = s.files.Apply(s.Model)
+	}
+	if err == nil {
+		err = n.rename(s.Model)
 	}
 	return s, err
 }

@@ -15,7 +15,7 @@ type topologyCommand struct {
 
 // formatFlags is embedded by every command that prints a whole fabric.
 type formatFlags struct {
-	Format string `help:"Print text, ibnetdiscover (which simulators load), graphviz or hosts (in the order that suits ring collectives); or write topo or opensm files." enum:"text,ibnetdiscover,graphviz,hosts,topo,opensm" default:"text"`
+	Format string `help:"Print text, ibnetdiscover (which simulators load), graphviz, slurm (topology.conf) or hosts (in the order that suits ring collectives); or write topo or opensm files." enum:"text,ibnetdiscover,graphviz,slurm,hosts,topo,opensm" default:"text"`
 	Out    string `help:"The folder for topo or opensm files." placeholder:"DIR"`
 }
 
@@ -54,6 +54,8 @@ func (c formatFlags) write(e *env, s source) error {
 		return formats.WriteIBNetDiscover(e.stdout, s.Fabric)
 	case "graphviz":
 		return formats.WriteGraphviz(e.stdout, s.Fabric)
+	case "slurm":
+		return formats.WriteSlurm(e.stdout, s.Fabric)
 	case "hosts":
 		return writeHostOrder(e.stdout, s.Fabric)
 	case "topo":

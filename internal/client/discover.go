@@ -23,6 +23,8 @@ type Map struct {
 	// Faults is what was seen that the model leaves out, or cannot hold.
 	Faults []string
 
+	Managers []events.SubnetManager // that answered, if they were asked
+
 	SMPs int // sent to make it
 }
 
@@ -45,7 +47,7 @@ func Discover(ctx context.Context, l *loop.Loop, port transport.Port, config act
 			return nil, err
 		}
 	}
-	m := &Map{Fabric: survey.Fork(), Local: survey.Local, SMPs: int(survey.SMPs)}
+	m := &Map{Fabric: survey.Fork(), Local: survey.Local, Managers: survey.Managers, SMPs: int(survey.SMPs)}
 	for _, problem := range m.Problems() {
 		m.fault("%s", problem.Text)
 	}

@@ -94,6 +94,7 @@ func Run(ctx context.Context, o Options) (err error) {
 		if err = server.Listen(); err == nil {
 			manager.Start()
 			console.progress(l, manager)
+			notifySystemd(l, manager)
 		}
 	})
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 func (f *Fabric) Checkpoint() []events.Body {
 	all, nodes := f.Manager.checkpoint(), f.Sorted()
 	for _, n := range nodes {
-		all = append(all, &events.NodeFound{OnNode: events.OnNode{Node: n.Ref()}, Hardware: n.Hardware})
+		all = append(all, &events.NodeFound{OnNode: events.OnNode{Node: n.Ref()}, Hardware: n.Hardware, Description: n.description})
 		// A port that has lost its link is still described when the link returns.
 		for num := range n.ports(func(_ int, p *Port) bool { return p.GUID != 0 }) {
 			all = append(all, n.Describe(num))

@@ -24,7 +24,10 @@ func (f *Fabric) Add(body events.Body) error {
 	case *events.NodeFound:
 		return f.addNode(e)
 	case *events.NodeChanged:
-		return f.onNode(e.Node, func(n *Node) error { n.Name, n.SystemGUID = e.Node.Name, e.SystemGUID; return nil })
+		return f.onNode(e.Node, func(n *Node) error {
+			n.Name, n.description, n.SystemGUID = e.Node.Name, e.Description, e.SystemGUID
+			return nil
+		})
 	case *events.NodeLost:
 		return f.onNode(e.Node, f.removeNode)
 	case *events.PortDescribed:
@@ -113,7 +116,7 @@ func (f *Fabric) addNode(e *events.NodeFound) error {
 		return fmt.Errorf("%v has %d ports, and the most is %d", e.Node, e.NumPorts, mad.MaxPorts)
 	}
 	n := &Node{
-		GUID: e.Node.GUID, Name: e.Node.Name, Hardware: e.Hardware, Ports: make([]Port, int(e.NumPorts)+1),
+		GUID: e.Node.GUID, Name: e.Node.Name, description: e.Description, Hardware: e.Hardware, Ports: make([]Port, int(e.NumPorts)+1),
 		owner: f.generation, portsOwner: f.generation,
 	}
 	nodes := editSlice(f, &f.nodes)

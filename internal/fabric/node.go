@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"iter"
 
 	"github.com/weft-fabric/weft/events"
@@ -24,8 +25,10 @@ func (e End) Valid() bool { return e.Node != 0 }
 type Node struct {
 	ID   NodeID
 	GUID mad.GUID
-	Name string
+	Name string // from a node name map, or else the node's own description
 	events.Hardware
+
+	description string // the node's own, if that is not its name
 
 	// Ports is indexed by port number. Only a switch uses index 0.
 	Ports []Port
@@ -56,6 +59,9 @@ type Port struct {
 
 // IsSwitch reports whether n forwards packets.
 func (n *Node) IsSwitch() bool { return n.Type == mad.Switch }
+
+// Description is what the node calls itself, whatever a node name map calls it.
+func (n *Node) Description() string { return cmp.Or(n.description, n.Name) }
 
 // End addresses one of n's ports.
 func (n *Node) End(port uint8) End { return End{n.ID, port} }

@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"fmt"
 	"regexp"
 
 	"github.com/weft-fabric/weft/events"
@@ -44,12 +45,27 @@ func (r *nameReader) read(line string) bool {
 
 func (*nameReader) end() {}
 
-// rename passes over GUIDs that are not in the fabric, since a map outlives the hardware.
-func (f *Files) rename(m *Model) error {
+// ReadNames reads a node name map. The empty path is a map of no names.
+func ReadNames(path string) (map[mad.GUID]string, error) {
+	if path == "" {
+		return nil, nil
+	}
+	f, err := Load(path)
+	if err == nil && f.names == nil {
+		err = fmt.Errorf(`%s is no node name map: expected lines such as 0x0002c90300001234 "leaf3"`, path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f.names, nil
+}
+
+// Rename applies a node name map. It passes over GUIDs that are not in the fabric, since a map outlives the hardware.
+func (m *Model) Rename(names map[mad.GUID]string) error {
 	for _, n := range m.Sorted() {
-		if name, ok := f.names[n.GUID]; ok {
+		if name := names[n.GUID]; name != "" {
 			renamed := events.OnNode{Node: events.Node{GUID: n.GUID, Name: name}}
-			if err := m.Add(&events.NodeChanged{OnNode: renamed, OldName: n.Name, SystemGUID: n.SystemGUID}); err != nil {
+			if err := m.Add(&events.NodeChanged{OnNode: renamed, OldName: n.Name, SystemGUID: n.SystemGUID, Description: n.Description()}); err != nil {
 				return err
 			}
 		}

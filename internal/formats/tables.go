@@ -178,7 +178,7 @@ func (r *unicastReader) end() {
 
 // Apply gives a fabric the names and tables of the files.
 func (f *Files) Apply(m *Model) error {
-	if err := cmp.Or(f.rename(m), f.layUnicast(m), f.layMulticast(m)); err != nil || f.Unicast == nil {
+	if err := cmp.Or(m.Rename(f.names), f.layUnicast(m), f.layMulticast(m)); err != nil || f.Unicast == nil {
 		return err
 	}
 	if m.from.noLMC {

@@ -1,10 +1,11 @@
-// Package hostlist expands lists of hosts as Slurm writes them: node[01-64,70],login1.
+// Package hostlist expands and compresses lists of hosts as Slurm writes them: node[01-64,70],login1.
 package hostlist
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,8 +18,9 @@ const Max = 1 << 17
 const maxName = 255
 
 var (
-	item = regexp.MustCompile(`(?:\[[^\[\]]*\]|[^,\r\n])+`)
-	span = regexp.MustCompile(`^\s*(\d{1,9})(?:-(\d{1,9}))?\s*$`)
+	item     = regexp.MustCompile(`(?:\[[^\[\]]*\]|[^,\r\n])+`)
+	span     = regexp.MustCompile(`^\s*(\d{1,9})(?:-(\d{1,9}))?\s*$`)
+	numbered = regexp.MustCompile(`^(.*\D)(\d{1,9})$`)
 
 	errTooMany = fmt.Errorf("it stands for more than %d names", Max)
 )
@@ -90,4 +92,43 @@ func numbers(spans string) (all []string, err error) {
 		}
 	}
 	return all, nil
+}
+
+// Compress writes a set of names, which hold no commas or brackets, as a short list.
+func Compress(names []string) string {
+	var items []string
+	endings := map[string][]string{}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		if parts := numbered.FindStringSubmatch(name); parts != nil {
+			endings[parts[1]] = append(endings[parts[1]], parts[2])
+		} else {
+			items = append(items, name)
+		}
+	}
+	for _, stem := range slices.Sorted(maps.Keys(endings)) {
+		if all := endings[stem]; len(all) == 1 {
+			items = append(items, stem+all[0])
+		} else {
+			items = append(items, stem+"["+ranges(all)+"]")
+		}
+	}
+	return strings.Join(items, ",")
+}
+
+// ranges is the reverse of numbers.
+func ranges(all []string) string {
+	slices.SortStableFunc(all, func(a, b string) int { return len(a) - len(b) })
+	var spans []string
+	for len(all) > 0 {
+		text, count := all[0], 1
+		first, _ := strconv.Atoi(text)
+		for count < len(all) && all[count] == fmt.Sprintf("%0*d", len(text), first+count) {
+			count++
+		}
+		if count > 1 {
+			text += "-" + all[count-1]
+		}
+		spans, all = append(spans, text), all[count:]
+	}
+	return strings.Join(spans, ",")
 }

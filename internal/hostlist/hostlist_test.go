@@ -28,6 +28,20 @@ func TestExpand(t *testing.T) {
 	}
 }
 
+func TestCompress(t *testing.T) {
+	for list, want := range map[string]string{
+		"":                        "",
+		"n10,n9,n8,n8,login,gpu1": "login,gpu1,n[8-10]",
+		"n09,n10,n9,n011,n12":     "n[9,09-10,12,011]",
+		"r1n1,r1n2,r2n1":          "r1n[1-2],r2n1",
+		"s1234567890,s1234567891": "s1234567890,s1234567891",
+	} {
+		if names, _ := Expand(list); Compress(names) != want {
+			t.Errorf("%q gives %q", list, Compress(names))
+		}
+	}
+}
+
 func FuzzExpand(f *testing.F) {
 	f.Add("r[1-2]n[01,3],b")
 	f.Fuzz(func(t *testing.T, list string) {

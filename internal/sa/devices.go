@@ -109,7 +109,7 @@ func (q *Query) nodes() {
 	}
 	for o := range owners {
 		n := o.node
-		q.emit(&mad.NodeRecord{LID: o.LID, Description: mad.NewName(n.Name), Info: mad.NodeInfo{
+		q.emit(&mad.NodeRecord{LID: o.LID, Description: mad.NewName(n.Description()), Info: mad.NodeInfo{
 			BaseVersion: mad.BaseVersion, ClassVersion: mad.ClassSubnLID.Version(), Type: n.Type, NumPorts: n.NumPorts,
 			SystemImageGUID: n.SystemGUID, NodeGUID: n.GUID, PortGUID: o.GUID, LocalPortNum: o.End.Port,
 			PartitionCap: n.PartitionCap, DeviceID: n.DeviceID, Revision: n.Revision, VendorID: n.VendorID,

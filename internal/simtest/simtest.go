@@ -213,7 +213,7 @@ func (m *Manager) held() *fabric.Fabric {
 
 func agree(held, model *fabric.Fabric, n *fabric.Node) error {
 	twin := model.ByGUID(n.GUID)
-	if twin == nil || twin.Name != n.Name {
+	if twin == nil || twin.Description() != n.Name {
 		return errors.New("the model does not have it by that name")
 	}
 	if !slices.Equal(n.LFT, twin.LFT) && len(n.LFT) > 1 {
@@ -225,7 +225,7 @@ func agree(held, model *fabric.Fabric, n *fabric.Node) error {
 		}
 	}
 	for num, p := range n.Links() {
-		if peer := twin.Ports[num].Peer; !peer.Valid() || model.Ref(peer) != held.Ref(p.Peer) {
+		if peer := twin.Ports[num].Peer; !peer.Valid() || peer.Port != p.Peer.Port || model.Node(peer.Node).GUID != held.Node(p.Peer.Node).GUID {
 			return fmt.Errorf("the model does not link port %d to %v", num, held.Ref(p.Peer))
 		}
 	}

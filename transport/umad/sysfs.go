@@ -41,6 +41,8 @@ func (p *hostPort) file(name string) string {
 	return path.Join(rdmaClass, p.device, "ports", p.number, name)
 }
 
+func (p *hostPort) deviceFile(kind string) string { return "/dev/infiniband/" + kind + p.index }
+
 // text reads a sysfs file. One that is missing, as some are on some drivers, reads as empty.
 func text(sysfs fs.FS, name string) string {
 	content, _ := fs.ReadFile(sysfs, name)
@@ -128,7 +130,7 @@ func first(ports []*hostPort, name string, suits func(*hostPort) bool) (*hostPor
 	for _, p := range ports {
 		all = append(all, p.String())
 		switch {
-		case name != "" && name != p.device && name != p.String():
+		case name != "" && name != p.device && strings.Replace(name, "/", ":", 1) != p.String(): // rdma link writes mlx5_0/1
 		case p.linkLayer == "Ethernet":
 			faults = append(faults, fmt.Sprintf("%v is an Ethernet port, which needs no subnet manager (if it is cabled to InfiniBand, change its link type, as with mlxconfig)", p))
 		case p.linkLayer != infiniBand:

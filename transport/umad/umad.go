@@ -153,19 +153,33 @@ func (p *Port) register(class mad.Class, methods uint64) (*agent, error) {
 }
 
 func (p *Port) open(kind string, port *hostPort) (Device, error) {
-	path := "/dev/infiniband/" + kind + port.index
+	path := port.deviceFile(kind)
 	d, err := p.kernel.open(path)
-	switch {
-	case err == nil:
-		return d, nil
-	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("no permission to open %s for %v: run as root, or give your group the device with a udev rule (see docs/hardware.md)", path, port)
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%v exists, but %s does not: in a container, pass /dev/infiniband through; otherwise run udevadm trigger", port, path)
-	case errors.Is(err, unix.EAGAIN):
-		return nil, occupied(port)
+	if err != nil {
+		return nil, explainOpen(err, path, port)
 	}
-	return nil, fmt.Errorf("opening %v: %w", port, err)
+	return d, nil
+}
+
+// MayManage tells whether SetIsSM has the permission that it needs. Trying would announce a manager to the fabric.
+func (p *Port) MayManage() error {
+	path := p.smi.deviceFile("issm")
+	if err := unix.Access(path, unix.R_OK|unix.W_OK); err != nil {
+		return explainOpen(err, path, p.smi)
+	}
+	return nil
+}
+
+func explainOpen(err error, path string, port *hostPort) error {
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("no permission to open %s for %v: run as root, or give your group the device with a udev rule (see docs/hardware.md)", path, port)
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%v exists, but %s does not: in a container, pass /dev/infiniband through; otherwise run udevadm trigger", port, path)
+	case errors.Is(err, unix.EAGAIN):
+		return occupied(port)
+	}
+	return fmt.Errorf("opening %v: %w", port, err)
 }
 
 func occupied(port *hostPort) error {

@@ -56,6 +56,7 @@ func TestChoiceOfPort(t *testing.T) {
 	}{
 		{[]string{"mlx5_0:1 ethernet", "mlx5_1:1 down", "hfi1_0:1 omni-path", "mlx5_2:1 no-qp0", "mlx5_3:1"}, Options{}, "mlx5_3:1"},
 		{[]string{"mlx5_10:1", "mlx5_2:1"}, Options{}, "mlx5_2:1"},
+		{[]string{"mlx5_0:1", "mlx5_0:2"}, Options{Device: "mlx5_0/2"}, "mlx5_0:2"},
 		{[]string{"mlx4_0:1", "mlx4_1:1 down", "mlx4_1:2"}, Options{Device: "mlx4_1"}, "mlx4_1:2"},
 		{[]string{"mlx4_0:1", "mlx4_0:2"}, Options{Device: "mlx4_0:2"}, "mlx4_0:2"},
 		{[]string{"sx_ib_0:0 down"}, Options{}, "sx_ib_0:0"},

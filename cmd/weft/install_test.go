@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/rig"
+	"github.com/weft-fabric/weft/internal/shapes"
+	"github.com/weft-fabric/weft/internal/testenv"
+)
+
+func TestManualPage(t *testing.T) {
+	testenv.Need(t, "groff")
+	groff := exec.CommandContext(t.Context(), "groff", "-man", "-ww", "-Tascii", "-P-cbou")
+	groff.Stdin = strings.NewReader(expect(t, 0, "", "man"))
+	out, err := groff.CombinedOutput()
+	if page := string(out); err != nil || strings.Contains(page, "warning:") || !strings.Contains(page, "weft log verify") || !strings.Contains(page, "--node-name-map=FILE") {
+		t.Errorf("%v:\n%s", err, page)
+	}
+}
+
+func TestCompletion(t *testing.T) {
+	for line, want := range map[string]string{
+		"topol": "topology", "--json log ver": "verify", "complet": "completion", "completion z": "zsh", "run --pri": "--priority",
+		"topology --format sl": "slurm", "topology --format = sl": "slurm", "topology --state ": "", "run --once --obs": "--observe",
+	} {
+		if got := expect(t, 0, "", strings.Split("complete "+line, " ")...); strings.TrimSpace(got) != want {
+			t.Errorf("%q gives %q", line, got)
+		}
+	}
+}
+
+func TestDoctorAndNames(t *testing.T) {
+	sim, unused := ibsimWith(t, "ft2:4"), t.TempDir()
+	f, _ := shapes.Generate("ft2:4")
+	names := testenv.File(t, "names", fmt.Sprintf("%v \"attic\"\n", f.Node(f.Match("spine1")[0].Node).GUID))
+	expect(t, exitFault, "FAULT port", "doctor", "--ibsim", rig.SocketName(), "--state", unused)
+	expect(t, exitFault, "FAULT state", "doctor", "--ibsim", sim.Socket, "--state", names)
+	expect(t, 0, "would become master", "doctor", "--ibsim", sim.Socket, "--state", unused)
+	expect(t, exitFailed, "no node name map", "run", "--ibsim", sim.Socket, "--state", unused, "--node-name-map", testenv.File(t, "net", expect(t, 0, "", "sim", "generate", "ft2:4")))
+
+	d := startDaemon(t, "run", "--ibsim", sim.Socket, "--priority", "3", "--node-name-map", names)
+	d.await("SUBNET UP")
+	expect(t, 0, "priority 3: master", "doctor", "--ibsim", sim.Socket, "--node", "node00005", "--state", unused)
+	expect(t, exitFault, "on this very port", "doctor", "--ibsim", sim.Socket, "--state", unused)
+	d.expect(0, "Weft is running", "doctor", "--ibsim", sim.Socket)
+
+	d.expect(0, "attic", "drain", "attic")
+	expect(t, 0, "spine1", "discover", "--ibsim", sim.Socket, "--node", "node00005", "--via", "sa")
+	for _, via := range []string{"smp", "sa"} {
+		expect(t, 0, "attic", "discover", "--ibsim", sim.Socket, "--node", "node00005", "--via", via, "--node-name-map", names)
+	}
+	expect(t, 0, "SwitchName=attic", "topology", "ft2:4", "--format", "slurm", "--node-name-map", names)
+}
+
+func TestSystemdHearsFromMasterAndStandby(t *testing.T) {
+	sim := ibsimWith(t, "ft2:4")
+	for _, role := range []struct{ node, status string }{{"node00000", "idle"}, {"node00005", "standing by"}} {
+		systemd, err := net.ListenPacket("unixgram", filepath.Join(t.TempDir(), "s"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Setenv("NOTIFY_SOCKET", systemd.LocalAddr().String())
+		t.Setenv("WATCHDOG_USEC", "90000")
+		startDaemon(t, "run", "--ibsim", sim.Socket, "--node", role.node)
+		t.Cleanup(func() { systemd.Close() }) // first, so that no sender waits on it
+		_ = systemd.SetDeadline(time.Now().Add(time.Minute))
+		for buffer, heard := make([]byte, 256), ""; heard != "WATCHDOG=1\nSTATUS="+role.status+"\nREADY=1"; {
+			n, _, err := systemd.ReadFrom(buffer)
+			if err != nil || strings.Contains(heard, "discovering\nREADY") {
+				t.Fatalf("%v, after %q", err, heard)
+			}
+			heard = string(buffer[:n])
+		}
+	}
+}
