@@ -6,6 +6,10 @@ tasks:
     desc: Build the static binary, ./weft
     cmd: CGO_ENABLED=0 go build -o weft ./cmd/weft
 
+  package:
+    desc: "Build archives, a .deb and an .rpm in dist/, for amd64 and arm64 or as in: task package -- amd64"
+    cmd: packaging/build {{.CLI_ARGS}}
+
   test:
     desc: Run the tests; those that need a missing program skip
     cmd: go test {{.CLI_ARGS}} ./...
