@@ -82,7 +82,7 @@ type host struct {
 }
 
 func newNode(m *fabric.Node) *node {
-	n := &node{label: m.GUID, guid: m.GUID, name: m.Name, Hardware: m.Hardware, ports: make([]port, len(m.Ports))}
+	n := &node{label: m.GUID, guid: m.GUID, name: m.Description(), Hardware: m.Hardware, ports: make([]port, len(m.Ports))}
 	if n.isSwitch() {
 		n.PartitionCap = cmp.Or(n.PartitionCap, switchPKeys)
 		n.LinearFDBCap = cmp.Or(n.LinearFDBCap, linearEntries)
