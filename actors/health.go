@@ -125,7 +125,7 @@ func (h *health) errorTrap(e end) {
 // isolate places a hold, or raises a problem where the fabric cannot spare the link.
 func (h *health) isolate(e end, action events.HoldAction, until time.Time, reason string) {
 	held, renewal := h.model.Hold(e.ref(), action)
-	if renewal && !held.Automatic {
+	if renewal && (!held.Automatic || outlasts(held.Until, until)) {
 		return
 	}
 	if obstacle := h.obstacle(e); !renewal && obstacle != "" {
@@ -139,11 +139,18 @@ func (h *health) isolate(e end, action events.HoldAction, until time.Time, reaso
 	h.resume()
 }
 
+// outlasts compares the ends of two holds. A zero time is none.
+func outlasts(a, b time.Time) bool { return !b.IsZero() && (a.IsZero() || a.After(b)) }
+
 func (h *health) obstacle(e end) string {
 	at := h.locate(e)
 	if !e.joinsSwitches() || !at.Valid() || !h.model.Spare(at) {
 		return "it is the last path to something"
 	}
+	return h.overBudget()
+}
+
+func (h *health) overBudget() string {
 	trunks := 0
 	for a, b := range h.model.Links() {
 		if h.model.Node(a.Node).IsSwitch() && h.model.Node(b.Node).IsSwitch() {
@@ -224,7 +231,7 @@ func (h *health) resume() {
 		switch {
 		case hold.Until.IsZero():
 		case !hold.Until.After(now):
-			h.lift(hold, "its link has stayed up", func(error) {})
+			h.lift(hold, "its time is up", func(error) {})
 		case next.IsZero() || hold.Until.Before(next):
 			next = hold.Until
 		}

@@ -39,5 +39,8 @@ func (f Fabric) Subject(e Event) string {
 // Subjects matches the subject of every event.
 func (f Fabric) Subjects() string { return "weft." + string(f) + ".events.>" }
 
+// RuleSubject is where a rule publishes its message.
+func (f Fabric) RuleSubject(topic string) string { return "weft." + string(f) + ".rules." + topic }
+
 // SnapshotSubject is where the manager answers requests for snapshots.
 func (f Fabric) SnapshotSubject() string { return "weft." + string(f) + ".snapshot" }

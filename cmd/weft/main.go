@@ -41,6 +41,7 @@ type commands struct {
 	Log       logCommand       `cmd:"" help:"Verify, back up, restore, repair or export the event log."`
 	Record    recordCommand    `cmd:"" help:"Start or stop recording a running manager."`
 	Replay    replayCommand    `cmd:"" help:"Run the manager again from a recording, with no fabric."`
+	Rules     rulesCommand     `cmd:"" help:"Try automation rules on past history."`
 	Schema    schemaCommand    `cmd:"" help:"Print the JSON Schema of events."`
 	Sim       simCommand       `cmd:"" help:"Serve a simulated fabric, or run a program on one."`
 

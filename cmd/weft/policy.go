@@ -59,6 +59,7 @@ func (c planCommand) Run(e *env, line *kong.Context) (err error) {
 	}
 	_, renewed := ring.With(next.Secrets)
 	changes.Sections, changes.Restart = append(changes.Sections, renewed...), next.NeedRestart(old.Sections)
+	changes.Sections = append(changes.Sections, next.RuleChanges(old.Sections)...)
 	if f.Manager.Started == nil && !e.json {
 		return e.print(words("the configuration is sound; " + c.State + " has no fabric to compare it with"))
 	}

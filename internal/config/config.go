@@ -21,6 +21,7 @@ import (
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/internal/policy"
+	"github.com/weft-fabric/weft/internal/rules"
 )
 
 // Sections are the parts of the file that concern this manager, and not the
@@ -28,6 +29,8 @@ import (
 type Sections struct {
 	// Flags are the file's values for the flags of `weft run`, by name.
 	Flags map[string]string `json:"flags,omitzero" config:"-"`
+
+	Rules []rules.Rule `json:"rules,omitzero" config:"live"`
 }
 
 // Secret is text that is read from the file, and never recorded.
@@ -81,6 +84,9 @@ func Load(files Files) (*Config, error) {
 	c.Policy, err = policy.New(doc.Spec)
 	if fault, ok := errors.AsType[*policy.Error](err); ok {
 		err = c.Errorf(fault.Value, "%w", err)
+	}
+	if err == nil {
+		err = c.resolveRules()
 	}
 	if err != nil {
 		return nil, err

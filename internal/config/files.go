@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/weft-fabric/weft/internal/check"
@@ -20,8 +19,8 @@ func (c *Config) resolve(doc *document) error {
 	key := func(into **mad.Key) func(string) error {
 		return func(path string) (err error) {
 			*into = new(mad.Key)
-			if info, err := os.Stat(path); err == nil && info.Mode()&0o077 != 0 {
-				return fmt.Errorf("others may read %s: run chmod 600 on it", path)
+			if err := private(path); err != nil {
+				return err
 			}
 			**into, err = ReadKey(path)
 			return err

@@ -65,7 +65,7 @@ func (c *console) event(e events.Event) {
 
 // level keeps the parts of bring-up and of incidents quiet, since each has its summary.
 func (c *console) level(body events.Body) zerolog.Level {
-	switch body.(type) {
+	switch e := body.(type) {
 	case *events.SubnetUp:
 		c.up = true
 		return zerolog.InfoLevel
@@ -79,6 +79,14 @@ func (c *console) level(body events.Body) zerolog.Level {
 		}
 	case *events.Incident, *events.ProblemRaised, *events.HoldPlaced, *events.DriftFound:
 		return zerolog.WarnLevel
+	case *events.RuleFired:
+		return zerolog.InfoLevel
+	case *events.RuleSkipped:
+		return zerolog.WarnLevel
+	case *events.RuleFinished:
+		if e.Error != "" {
+			return zerolog.WarnLevel
+		}
 	case *events.ActorRestarted:
 		return zerolog.ErrorLevel
 	}

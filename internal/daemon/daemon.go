@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/control"
 	"github.com/weft-fabric/weft/internal/loop"
@@ -71,7 +72,9 @@ func Run(ctx context.Context, o Options) (err error) {
 	}()
 
 	stopped := make(chan error, 1)
-	o.Manager.Recorded, o.Manager.Stopped = console.event, func(err error) { stopped <- err }
+	var rules *automation
+	o.Manager.Recorded = func(e events.Event) { console.event(e); rules.event(e) }
+	o.Manager.Stopped = func(err error) { stopped <- err }
 	o.Manager.Keys = config.KeyStore(o.State)
 	if manager, err = replay.NewHost(l, port, log, o.Manager); err != nil {
 		return err
@@ -80,7 +83,10 @@ func Run(ctx context.Context, o Options) (err error) {
 	if stream, err = bus.Start(o.State, log, o.Bus); err != nil {
 		return err
 	}
-	server := serve(o.State, control.Manager{Loop: l, Log: log, Bus: stream}, manager)
+	parts := control.Manager{Loop: l, Log: log, Bus: stream}
+	rules = newAutomation(o, parts, manager, console)
+	defer rules.Close()
+	server := serve(o.State, parts, manager)
 	reload := &reloader{Options: o, loop: l, manager: manager}
 	reload.files.Store(&o.Files)
 	control.Handle(server, Apply, reload.apply)

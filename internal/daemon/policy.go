@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/control"
 	"github.com/weft-fabric/weft/internal/loop"
@@ -34,12 +35,14 @@ type reloader struct {
 
 func (r *reloader) apply(ctx context.Context, request ApplyRequest) (*policy.Changes, error) {
 	c, err := r.read(request.Over(*r.files.Load()))
-	return control.Await(ctx, r.loop, func(done func(*policy.Changes, error)) {
+	var before *events.PolicyApplied
+	changes, err := control.Await(ctx, r.loop, func(done func(*policy.Changes, error)) {
 		if err != nil {
 			r.manager.RefusePolicy(err)
 			done(nil, err)
 			return
 		}
+		before = r.manager.Snapshot().Manager.Policy
 		r.manager.Apply(c, request.Reason, request.DiscardPartitions, func(changes *policy.Changes, err error) {
 			if changes != nil {
 				if r.files.Store(&c.Files); r.Applied != nil {
@@ -49,6 +52,11 @@ func (r *reloader) apply(ctx context.Context, request ApplyRequest) (*policy.Cha
 			done(changes, err)
 		})
 	})
+	if changes != nil {
+		old, _ := config.Recorded(before) // it was in force
+		changes.Sections = append(changes.Sections, c.RuleChanges(old.Sections)...)
+	}
+	return changes, err
 }
 
 func (r *reloader) read(files config.Files) (*config.Config, error) {

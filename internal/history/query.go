@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"path"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/weft-fabric/weft/events"
@@ -76,7 +73,7 @@ type Search struct {
 // NewSearch checks a query, and finds where it starts.
 func NewSearch(h *store.History, q Query) (s *Search, err error) {
 	s = &Search{h: h, query: q}
-	if s.kinds, err = kindsLike(q.Kinds); err != nil {
+	if s.kinds, err = events.KindsLike(q.Kinds); err != nil {
 		return nil, err
 	}
 	if q.Routes && len(q.Nodes) == 0 {
@@ -99,27 +96,6 @@ func NewSearch(h *store.History, q Query) (s *Search, err error) {
 		s.nodes, err = newSelection(h, q, min(max(s.after, extent.Start), extent.Head.Seq))
 	}
 	return s, err
-}
-
-func kindsLike(patterns []string) (map[events.Kind]bool, error) {
-	if len(patterns) == 0 {
-		return nil, nil
-	}
-	kinds := map[events.Kind]bool{}
-	for _, pattern := range patterns {
-		like := slices.DeleteFunc(events.Kinds(), func(kind events.Kind) bool {
-			group, _, _ := strings.Cut(string(kind), ".")
-			fits, _ := path.Match(strings.ToLower(pattern), string(kind))
-			return !fits && !strings.EqualFold(pattern, group)
-		})
-		if len(like) == 0 {
-			return nil, fmt.Errorf("no kind of event is like %q: the kinds are %v", pattern, events.Kinds())
-		}
-		for _, kind := range like {
-			kinds[kind] = true
-		}
-	}
-	return kinds, nil
 }
 
 // After is how far the search has looked.

@@ -94,6 +94,12 @@ func (h *Host) Apply(c *config.Config, reason string, discard bool, done func(*p
 	h.give(order{Apply: &application{redact(c, &h.redactor), reason, discard}}, func(m *actors.Manager) { m.Apply(c, reason, discard, done) })
 }
 
+// Automate is the manager's.
+func (h *Host) Automate(step actors.RuleStep, done func(struct{}, error)) {
+	done = awaited(h, done)
+	h.give(order{Automate: &step}, func(m *actors.Manager) { m.Automate(step, func(err error) { done(struct{}{}, err) }) })
+}
+
 // awaited keeps the manager from being replaced while it owes an answer.
 func awaited[T any](h *Host, done func(T, error)) func(T, error) {
 	h.commands, h.lastCommand = h.commands+1, h.loop.Now()

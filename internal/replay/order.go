@@ -15,12 +15,13 @@ import (
 
 // order is a call of one of the manager's methods, as it is recorded. Exactly one field is set.
 type order struct {
-	Start        bool            `json:"start,omitzero"`
-	Stop         *failure        `json:"stop,omitzero"`
-	LogAlarm     *failure        `json:"log_alarm,omitzero"`
-	Execute      *actors.Command `json:"execute,omitzero"`
-	Apply        *application    `json:"apply,omitzero"`
-	RefusePolicy *failure        `json:"refuse_policy,omitzero"`
+	Start        bool             `json:"start,omitzero"`
+	Stop         *failure         `json:"stop,omitzero"`
+	LogAlarm     *failure         `json:"log_alarm,omitzero"`
+	Execute      *actors.Command  `json:"execute,omitzero"`
+	Apply        *application     `json:"apply,omitzero"`
+	RefusePolicy *failure         `json:"refuse_policy,omitzero"`
+	Automate     *actors.RuleStep `json:"automate,omitzero"`
 }
 
 type application struct {
@@ -43,6 +44,8 @@ func (o order) repeat(m *actors.Manager, started bool) func() {
 		return func() { m.Execute(*o.Execute, func(actors.Outcome, error) {}) }
 	case o.RefusePolicy != nil && o.RefusePolicy.err != nil:
 		return func() { m.RefusePolicy(o.RefusePolicy.err) }
+	case o.Automate != nil:
+		return func() { m.Automate(*o.Automate, func(error) {}) }
 	case o.Apply != nil:
 		if c, err := o.Apply.Config.restore(); err == nil && c != nil {
 			return func() { m.Apply(c, o.Apply.Reason, o.Apply.Discard, func(*policy.Changes, error) {}) }

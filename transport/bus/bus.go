@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -60,6 +61,7 @@ type Bus struct {
 	stop    context.CancelFunc
 	closing chan struct{}
 	done    chan struct{}
+	conn    atomic.Pointer[nats.Conn] // while there is one
 
 	mu        sync.Mutex
 	status    Status
@@ -178,6 +180,8 @@ func (b *Bus) session(ctx context.Context) error {
 		return err
 	}
 	defer stopServing()
+	b.conn.Store(l.conn)
+	defer b.conn.Store(nil)
 	b.report(l.url, nil)
 	if err := p.follow(ctx); err != nil {
 		return cmp.Or(context.Cause(ctx), err)

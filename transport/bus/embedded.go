@@ -32,12 +32,12 @@ accounts {
   MANAGER {
     jetstream: enabled
     users: [{user: manager, password: "{manager}"}]
-    exports: [{stream: "{events}"}, {exports}]
+    exports: [{stream: "{events}"}, {stream: "{rules}"}, {exports}]
   }
   SUBSCRIBERS {
     users: [{user: "{user}", password: "{password}", permissions: {publish: [{allowed}]}}]
     mappings: {"$JS.API.>": "api.>"}
-    imports: [{stream: {account: MANAGER, subject: "{events}"}}, {imports}]
+    imports: [{stream: {account: MANAGER, subject: "{events}"}}, {stream: {account: MANAGER, subject: "{rules}"}}, {imports}]
   }
 }`
 
@@ -64,6 +64,7 @@ func serverOptions(o Options, state string, access stream.Access, managerPasswor
 	options := new(server.Options)
 	err := options.ProcessConfigString(strings.NewReplacer(
 		"{manager}", managerPassword, "{user}", access.User, "{password}", access.Password, "{events}", o.Fabric.Subjects(),
+		"{rules}", o.Fabric.RuleSubject(">"),
 		"{allowed}", strings.Join(allowed, ","), "{exports}", strings.Join(exports, ","), "{imports}", strings.Join(imports, ","),
 	).Replace(accounts))
 	options.ServerName, options.Host, options.Port = "weft", loopback, freePort(cmp.Or(o.Port, portOf(access.URL)))
