@@ -14,6 +14,7 @@ import (
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/config"
+	"github.com/weft-fabric/weft/internal/counters"
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/routing"
@@ -63,6 +64,7 @@ type Config struct {
 	Routing  routing.Options
 	SA       sa.Options
 	Dispatch dispatch.Options
+	Counters *counters.Options // nil to read no port counters
 
 	Recorded func(events.Event) `json:"-"` // sees each event, if set
 	Stopped  func(error)        `json:"-"` // hears that the manager has stopped, if set
@@ -109,6 +111,7 @@ type Manager struct {
 	audit      audit
 	admin      *administrator
 	multicast  *trees
+	meter      *meter
 }
 
 // New returns a manager that has sent nothing yet.
@@ -127,7 +130,7 @@ func New(l *loop.Loop, port transport.Port, log Log, config Config) (*Manager, e
 	m.routes = &routes{Manager: m, router: router, unsure: deviceSet{}}
 	m.traps, m.health, m.incident = newTraps(m), newHealth(m), &incident{Manager: m}
 	m.admin, m.multicast = newAdministrator(m), newTrees(m)
-	m.observer = &observer{Manager: m}
+	m.observer, m.meter = &observer{Manager: m}, &meter{Manager: m}
 	if m.governor, err = newGovernor(m); err != nil {
 		return nil, err
 	}
@@ -152,6 +155,7 @@ func (m *Manager) Start() {
 		m.Stop(err)
 	}
 	m.startPolling()
+	m.meter.start()
 }
 
 // startOver forgets all that was seen of the hardware. It also follows the loss

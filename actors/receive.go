@@ -20,6 +20,8 @@ func (r receiver) Receive(packet transport.Packet) {
 	switch {
 	case header.Class == mad.ClassSubnAdm:
 		r.admin.receive(&header, packet)
+	case header.Class == mad.ClassPerf:
+		r.dispatcher.Receive(&header, packet)
 	case !header.Class.IsSMP() || len(packet.MAD) < mad.Size:
 	case header.Method.IsResponse() != packet.Undelivered:
 		r.dispatcher.Receive(&header, packet)

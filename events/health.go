@@ -9,7 +9,7 @@ import (
 
 var healthKinds = []Body{
 	&Trap{}, &HoldPlaced{}, &HoldLifted{}, &ProblemRaised{}, &ProblemCleared{},
-	&Incident{}, &DriftFound{}, &ActorRestarted{}, &CommandReceived{},
+	&Incident{}, &DriftFound{}, &ActorRestarted{}, &CommandReceived{}, &CounterStuck{},
 }
 
 // Trap is a notice from a device. Its port is empty if no known port has the issuer's LID.
@@ -120,3 +120,14 @@ type ProblemCleared struct{ Problem }
 
 func (*ProblemCleared) Kind() Kind       { return "problem.cleared" }
 func (e *ProblemCleared) String() string { return "no longer so: " + e.Text }
+
+// CounterStuck says that a port's counter has reached its maximum, so that its total no longer grows.
+type CounterStuck struct {
+	OnPort
+	Counter mad.Counter `json:"counter"`
+}
+
+func (*CounterStuck) Kind() Kind { return "counter.stuck" }
+func (e *CounterStuck) String() string {
+	return fmt.Sprintf("%v of %v is stuck at its maximum: reset it with perfquery, or set reset-stuck under counters", e.Counter, e.Port)
+}

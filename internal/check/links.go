@@ -2,10 +2,12 @@ package check
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -35,6 +37,13 @@ func (c *checker) links(planned map[fabric.End]events.Signal) {
 			slow(&c.Faults, "a sound cable gives", events.Signal{Width: mad.Width4x})
 		}
 	}
+}
+
+// SlowLinks finds the links of a live fabric that are surely narrower or slower than they should be.
+func SlowLinks(f *fabric.Fabric) Findings {
+	c := checker{newSubject(&formats.Model{Fabric: f}), Options{}, &Report{}}
+	c.links(nil)
+	return slices.DeleteFunc(c.Faults, func(found Finding) bool { return found.Kind != "slow-link" })
 }
 
 // Below reports whether a link is narrower or slower than wanted. It passes over what either leaves unsaid.

@@ -19,6 +19,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/counters"
 	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/internal/rules"
@@ -30,7 +31,8 @@ type Sections struct {
 	// Flags are the file's values for the flags of `weft run`, by name.
 	Flags map[string]string `json:"flags,omitzero" config:"-"`
 
-	Rules []rules.Rule `json:"rules,omitzero" config:"live"`
+	Rules    []rules.Rule     `json:"rules,omitzero" config:"live"`
+	Counters counters.Options `json:"counters,omitzero"`
 }
 
 // Secret is text that is read from the file, and never recorded.

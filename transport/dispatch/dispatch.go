@@ -1,4 +1,4 @@
-// Package dispatch sends SMPs at a pace that the fabric can take, retries them,
+// Package dispatch sends SMPs and GMPs at a pace that the fabric can take, retries them,
 // and calls each one's callback exactly once. It lives on a loop.
 package dispatch
 
@@ -42,6 +42,7 @@ type Stats struct {
 	Timeouts uint64 `json:"timeouts"`
 	Strays   uint64 `json:"strays"`  // replies that were late or did not match
 	Dropped  uint64 `json:"dropped"` // for want of room, here or in the port
+	GMPs     uint64 `json:"gmps"`    // retries included; they are not among Sent, Sets, Retries or Timeouts
 	InFlight int    `json:"in_flight"`
 	Waiting  int    `json:"waiting"`
 	Window   int    `json:"window"`
@@ -157,8 +158,10 @@ func (d *Dispatcher) pump() {
 			d.high++
 		}
 		d.stats.Waiting--
-		d.window.used++
-		r.state, d.slots[i].request, d.slots[i].inWindow = flying, r, true
+		if r.state, d.slots[i].request = flying, r; r.isSMP() {
+			d.window.used++
+			d.slots[i].inWindow = true
+		}
 		d.launch(i)
 	}
 }
@@ -217,17 +220,21 @@ func (d *Dispatcher) try(i int, now time.Time) {
 	header := mad.NewHeader(mad.ClassSubnDirected, r.Method, r.Attribute, r.Modifier)
 	header.TID = uint64(transactionID(i, s.tries, s.serial))
 	clear(d.wire[:])
-	smp := mad.SMP(d.wire[:])
-	header.Encode(smp)
-	smp.SetPath(mad.Path(s.path))
-	smp.SetMKey(*cmp.Or(r.Device.spare(int(s.tries)), &r.Device.MKey))
-	copy(smp.Data(), r.Data)
-
-	d.stats.Sent++
-	if r.Method == mad.Set {
-		d.stats.Sets++
+	packet := transport.Packet{Address: transport.Address{LID: mad.PermissiveLID}, MAD: d.wire[:], Timeout: s.giveUpAt.Sub(now)}
+	if smp := mad.SMP(packet.MAD); r.isSMP() {
+		header.Encode(smp)
+		smp.SetPath(mad.Path(s.path))
+		smp.SetMKey(*cmp.Or(r.Device.spare(int(s.tries)), &r.Device.MKey))
+		d.stats.Sent++
+		if r.Method == mad.Set {
+			d.stats.Sets++
+		}
+	} else {
+		header.Class, packet.Address = mad.ClassPerf, *r.Device.Performance
+		header.Encode(packet.MAD)
+		d.stats.GMPs++
 	}
-	packet := transport.Packet{Address: transport.Address{LID: mad.PermissiveLID}, MAD: smp, Timeout: s.giveUpAt.Sub(now)}
+	copy(r.attributeIn(packet.MAD), r.Data)
 	if d.port.Send(packet) != nil {
 		d.stats.Dropped++ // as good as lost on the wire
 	}
@@ -271,12 +278,16 @@ func (d *Dispatcher) retry(i int, now time.Time) {
 	if s.retryAt.Before(s.giveUpAt) && now.Before(s.giveUpAt) && s.tries < maxTries || s.tries == 1 && d.lost < d.options.SweepLimit {
 		// A pause of our own may have eaten the allowance: that is no proof of silence.
 		s.giveUpAt = later(s.giveUpAt, now.Add(d.options.FirstWait))
-		d.stats.Retries++
+		if s.request.isSMP() {
+			d.stats.Retries++
+		}
 		d.try(i, now)
 		return
 	}
-	d.stats.Timeouts++
-	d.lost, d.lostUntil = d.lost+now.Sub(later(s.started, d.lostUntil)), now
+	if s.request.isSMP() {
+		d.stats.Timeouts++
+		d.lost, d.lostUntil = d.lost+now.Sub(later(s.started, d.lostUntil)), now
+	}
 	d.failSoon(d.release(i), ErrTimeout)
 }
 
@@ -303,7 +314,7 @@ func (d *Dispatcher) release(i int) *Request {
 	return r
 }
 
-// Receive takes a directed-route reply, or a request that came back undelivered.
+// Receive takes a reply, or a request that came back undelivered.
 func (d *Dispatcher) Receive(header *mad.Header, packet transport.Packet) {
 	i, try := splitTransactionID(uint32(header.TID))
 	s := &d.slots[i]
@@ -316,11 +327,13 @@ func (d *Dispatcher) Receive(header *mad.Header, packet transport.Packet) {
 		}
 	case header.Status&mad.StatusBusy != 0: // the next try will ask again
 	default:
-		if device := s.request.Device; try == 0 {
+		switch device, key := s.request.Device, s.request.Device.spare(int(try)); {
+		case !s.request.isSMP():
+		case try == 0:
 			d.window.succeeded()
-		} else if key := device.spare(int(try)); key != nil {
+		case key != nil:
 			device.MKey, *key = *key, device.MKey
-		} else {
+		default:
 			// The device is alive, so the earlier tries were lost.
 			d.window.lost(s.started, d.loop.Now())
 		}
@@ -328,7 +341,7 @@ func (d *Dispatcher) Receive(header *mad.Header, packet transport.Packet) {
 		if header.Status != mad.StatusOK {
 			r.Done(nil, header.Status)
 		} else {
-			r.Done(mad.SMP(packet.MAD).Data(), nil)
+			r.Done(r.attributeIn(packet.MAD), nil)
 		}
 	}
 	d.pump()
@@ -342,6 +355,9 @@ func (s *slot) expects(index int, try uint32, header *mad.Header, packet transpo
 	}
 	if packet.Undelivered {
 		return true
+	}
+	if to := r.Device.Performance; to != nil {
+		return header.Class == mad.ClassPerf && header.Method == mad.GetResp && header.Attribute == r.Attribute && packet.LID == to.LID
 	}
 	smp := mad.SMP(packet.MAD)
 	_, source := smp.DrLIDs()

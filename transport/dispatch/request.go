@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -27,6 +28,10 @@ type Device struct {
 	// Spare are keys that the device may hold instead. Every second try presents
 	// one, and one that gets an answer changes places with MKey.
 	Spare []mad.Key
+
+	// Performance, if set, makes the device a performance agent at this address, with no route or key.
+	// Its GMPs have flow control, so they wait for the window to open but take no place in it: the caller bounds them.
+	Performance *transport.Address
 
 	busy   int // requests admitted and not yet finished
 	parked [priorities]queue
@@ -69,13 +74,13 @@ const (
 	priorities
 )
 
-// Request is one directed-route SMP. It may be submitted again once Done has been called.
+// Request is one directed-route SMP, or one GMP. It may be submitted again once Done has been called.
 type Request struct {
 	Device    *Device
 	Method    mad.Method
 	Attribute mad.Attribute
 	Modifier  uint32
-	Data      []byte // of a Set; read again for each try
+	Data      []byte // of a Set or a GMP; read again for each try
 	Priority  Priority
 
 	// Done runs exactly once, on the loop, and never from within Submit or
@@ -84,6 +89,16 @@ type Request struct {
 
 	state state
 	next  *Request
+}
+
+func (r *Request) isSMP() bool { return r.Device.Performance == nil }
+
+// attributeIn is the part of the request's MAD, or of its reply, that holds the attribute.
+func (r *Request) attributeIn(wire []byte) []byte {
+	if r.isSMP() {
+		return mad.SMP(wire).Data()
+	}
+	return wire[mad.PerfDataOffset:]
 }
 
 type state uint8

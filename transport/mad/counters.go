@@ -11,8 +11,9 @@ const (
 
 // What a performance agent's ClassPortInfo may offer in Capabilities.
 const (
-	PerfCapExtended = 1 << 9
-	PerfCapXmitWait = 1 << 12
+	PerfCapExtended       = 1 << 9
+	PerfCapExtendedNoIETF = 1 << 10 // PortCountersExtended without its unicast and multicast counters
+	PerfCapXmitWait       = 1 << 12
 )
 
 // Counter is one of the counters in PortCounters. Its number is its bit in Select.
@@ -37,6 +38,12 @@ const (
 	XmitPackets
 	RcvPackets
 	XmitWait
+
+	// These are only in PortCountersExtended, so they have no Max and no bit in Select.
+	UnicastXmitPackets
+	UnicastRcvPackets
+	MulticastXmitPackets
+	MulticastRcvPackets
 )
 
 var counterNames = names[Counter]{
@@ -47,9 +54,14 @@ var counterNames = names[Counter]{
 	LocalLinkIntegrityErrors: "LocalLinkIntegrityErrors", ExcessiveBufferOverruns: "ExcessiveBufferOverrunErrors",
 	VL15Dropped: "VL15Dropped", XmitData: "PortXmitData", RcvData: "PortRcvData",
 	XmitPackets: "PortXmitPkts", RcvPackets: "PortRcvPkts", XmitWait: "PortXmitWait",
+	UnicastXmitPackets: "PortUnicastXmitPkts", UnicastRcvPackets: "PortUnicastRcvPkts",
+	MulticastXmitPackets: "PortMulticastXmitPkts", MulticastRcvPackets: "PortMulticastRcvPkts",
 }
 
 func (c Counter) String() string { return counterNames.of(c) }
+
+// MarshalText writes a counter's name.
+func (c Counter) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
 // UnmarshalText reads a counter's name.
 func (c *Counter) UnmarshalText(text []byte) error { return counterNames.parse(c, "counter", text) }
