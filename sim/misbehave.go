@@ -2,7 +2,10 @@ package sim
 
 import (
 	"fmt"
+	"math"
 	"time"
+
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // Fault is something that has gone wrong, and can be put right.
@@ -45,4 +48,32 @@ func (f *Fabric) Misbehave(every time.Duration, tell func(string)) {
 			f.Misbehave(every, tell)
 		})
 	})
+}
+
+// Bustle has the counters of Active ports count traffic for ever, though none flows. Each port's load
+// swells and ebbs with its node's, and the last switch's last cable is a bad one for a minute in every two.
+func (f *Fabric) Bustle() {
+	const tick, swell = 250 * time.Millisecond, time.Minute
+	phase := 2 * math.Pi * float64(f.loop.Now().UnixNano()%int64(2*swell)) / float64(swell)
+	var bad *port
+	for i, n := range f.nodes {
+		n.eachPort(func(p *port) {
+			if p.peer == nil || p.info.State != mad.PortActive {
+				return
+			}
+			load := math.Pow((1+math.Sin(phase+float64(i)/5))/2, 3) * (0.5 + 0.4*f.loop.Rand().Float64())
+			words := uint64(load * float64(p.fastest.Mbps()) * 0.8e6 / 32 * tick.Seconds())
+			p.count(mad.XmitData, words)
+			p.count(mad.XmitPackets, words/512)
+			p.peer.count(mad.RcvData, words)
+			p.peer.count(mad.RcvPackets, words/512)
+			if n.isSwitch() {
+				bad = p
+			}
+		})
+	}
+	if bad != nil && phase < 2*math.Pi {
+		bad.count(mad.SymbolErrors, 1)
+	}
+	f.loop.After(tick, f.Bustle)
 }

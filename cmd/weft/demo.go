@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/internal/counters"
 	"github.com/weft-fabric/weft/internal/daemon"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/shapes"
@@ -35,12 +36,13 @@ func (c demoCommand) Run(e *env) error {
 	open := func(l *loop.Loop) (port transport.Port, err error) {
 		l.Do(func() {
 			fabric := sim.New(l, model, sim.Options{})
+			fabric.Bustle()
 			if port, err = fabric.Attach(""); err == nil && c.Every > 0 {
 				fabric.Misbehave(c.Every, func(what string) { console.Info().Msg("simulator: " + what) })
 			}
 		})
 		return port, err
 	}
-	config := actors.Config{Release: release(), Sweep: 10 * time.Second}
+	config := actors.Config{Release: release(), Sweep: 10 * time.Second, Counters: &counters.Options{Seconds: float64(2 + model.IDs()/1000)}}
 	return daemon.Run(e.ctx, daemon.Options{State: c.State, Open: open, Manager: config, Console: console, Record: c.request()})
 }

@@ -30,6 +30,7 @@ type commands struct {
 	Run       runCommand       `cmd:"" help:"Manage a fabric."`
 	Demo      demoCommand      `cmd:"" help:"Manage a simulated fabric, with faults, until interrupted."`
 	Status    statusCommand    `cmd:"" help:"Show the health of a fabric and its manager."`
+	Top       topCommand       `cmd:"" help:"Show the busiest and the sickest links."`
 	Events    eventsCommand    `cmd:"" help:"Print what has happened, or follow what happens."`
 	Topology  topologyCommand  `cmd:"" help:"Print the fabric, as it is or as it was, or convert a file."`
 	Incidents incidentsCommand `cmd:"" help:"List what failed, whom it touched, and how it was repaired."`

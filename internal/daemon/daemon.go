@@ -139,5 +139,6 @@ func serve(state string, parts control.Manager, manager *replay.Host) *control.S
 	control.Handle(server, Operate, func(ctx context.Context, c actors.Command) (actors.Outcome, error) {
 		return control.Await(ctx, parts.Loop, func(done func(actors.Outcome, error)) { manager.Execute(c, done) })
 	})
+	control.Handle(server, Top, top(parts.Loop, manager))
 	return server
 }
