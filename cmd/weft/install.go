@@ -91,7 +91,9 @@ type completeCommand struct {
 
 func (c completeCommand) Run(e *env, line *kong.Context) error {
 	for _, word := range manual.Complete(line.Model.Node, c.Words) {
-		fmt.Fprintln(e.stdout, word)
+		if err := e.print(document{word}); err != nil {
+			return err
+		}
 	}
 	return nil
 }

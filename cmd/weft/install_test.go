@@ -12,6 +12,8 @@ import (
 	"github.com/weft-fabric/weft/internal/rig"
 	"github.com/weft-fabric/weft/internal/shapes"
 	"github.com/weft-fabric/weft/internal/testenv"
+	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/sim/simtest"
 )
 
 func TestManualPage(t *testing.T) {
@@ -35,31 +37,37 @@ func TestCompletion(t *testing.T) {
 	}
 }
 
+func TestDoctorOnWeftsSimulator(t *testing.T) {
+	expect(t, 0, "would become master", "doctor", "--ibsim", simtest.Serve(t, "ft2:4", sim.Options{}).Name, "--state", t.TempDir())
+}
+
 func TestDoctorAndNames(t *testing.T) {
-	sim, unused := ibsimWith(t, "ft2:4"), t.TempDir()
+	fabric, unused := ibsimWith(t, "ft2:4"), t.TempDir()
 	f, _ := shapes.Generate("ft2:4")
 	names := testenv.File(t, "names", fmt.Sprintf("%v \"attic\"\n", f.Node(f.Match("spine1")[0].Node).GUID))
 	expect(t, exitFault, "FAULT port", "doctor", "--ibsim", rig.SocketName(), "--state", unused)
-	expect(t, exitFault, "FAULT state", "doctor", "--ibsim", sim.Socket, "--state", names)
-	expect(t, 0, "would become master", "doctor", "--ibsim", sim.Socket, "--state", unused)
-	expect(t, exitFailed, "no node name map", "run", "--ibsim", sim.Socket, "--state", unused, "--node-name-map", testenv.File(t, "net", expect(t, 0, "", "sim", "generate", "ft2:4")))
+	expect(t, exitFault, "FAULT state", "doctor", "--ibsim", fabric.Socket, "--state", names)
+	expect(t, 0, "would become master", "doctor", "--ibsim", fabric.Socket, "--state", unused)
+	expect(t, exitFailed, "no node name map", "run", "--ibsim", fabric.Socket, "--state", unused, "--node-name-map", testenv.File(t, "net", expect(t, 0, "", "sim", "generate", "ft2:4")))
 
-	d := startDaemon(t, "run", "--ibsim", sim.Socket, "--priority", "3", "--node-name-map", names)
+	expect(t, exitFailed, "missing.map", "plan", "--state", unused, "--config", testenv.File(t, "bad.yaml", "node-name-map: missing.map"))
+
+	d := startDaemon(t, "run", "--ibsim", fabric.Socket, "--priority", "3", "--config", testenv.File(t, "weft.yaml", "node-name-map: "+names))
 	d.await("SUBNET UP")
-	expect(t, 0, "priority 3: master", "doctor", "--ibsim", sim.Socket, "--node", "node00005", "--state", unused)
-	expect(t, exitFault, "on this very port", "doctor", "--ibsim", sim.Socket, "--state", unused)
-	d.expect(0, "Weft is running", "doctor", "--ibsim", sim.Socket)
+	expect(t, 0, "priority 3: master", "doctor", "--ibsim", fabric.Socket, "--node", "node00005", "--state", unused)
+	expect(t, exitFault, "on this very port", "doctor", "--ibsim", fabric.Socket, "--state", unused)
+	d.expect(0, "Weft is running", "doctor", "--ibsim", fabric.Socket)
 
 	d.expect(0, "attic", "drain", "attic")
-	expect(t, 0, "spine1", "discover", "--ibsim", sim.Socket, "--node", "node00005", "--via", "sa")
+	expect(t, 0, "spine1", "discover", "--ibsim", fabric.Socket, "--node", "node00005", "--via", "sa")
 	for _, via := range []string{"smp", "sa"} {
-		expect(t, 0, "attic", "discover", "--ibsim", sim.Socket, "--node", "node00005", "--via", via, "--node-name-map", names)
+		expect(t, 0, "attic", "discover", "--ibsim", fabric.Socket, "--node", "node00005", "--via", via, "--node-name-map", names)
 	}
 	expect(t, 0, "SwitchName=attic", "topology", "ft2:4", "--format", "slurm", "--node-name-map", names)
 }
 
 func TestSystemdHearsFromMasterAndStandby(t *testing.T) {
-	sim := ibsimWith(t, "ft2:4")
+	fabric := ibsimWith(t, "ft2:4")
 	for _, role := range []struct{ node, status string }{{"node00000", "idle"}, {"node00005", "standing by"}} {
 		systemd, err := net.ListenPacket("unixgram", filepath.Join(t.TempDir(), "s"))
 		if err != nil {
@@ -67,7 +75,7 @@ func TestSystemdHearsFromMasterAndStandby(t *testing.T) {
 		}
 		t.Setenv("NOTIFY_SOCKET", systemd.LocalAddr().String())
 		t.Setenv("WATCHDOG_USEC", "90000")
-		startDaemon(t, "run", "--ibsim", sim.Socket, "--node", role.node)
+		startDaemon(t, "run", "--ibsim", fabric.Socket, "--node", role.node)
 		t.Cleanup(func() { systemd.Close() }) // first, so that no sender waits on it
 		_ = systemd.SetDeadline(time.Now().Add(time.Minute))
 		for buffer, heard := make([]byte, 256), ""; heard != "WATCHDOG=1\nSTATUS="+role.status+"\nREADY=1"; {

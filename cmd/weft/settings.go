@@ -8,6 +8,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/weft-fabric/weft/internal/config"
+	"github.com/weft-fabric/weft/internal/formats"
 )
 
 // configFlags are embedded by every command that reads a configuration.
@@ -28,6 +29,9 @@ func loadConfig(files config.Files, line *kong.Context) (*config.Config, error) 
 	}
 	run, err := settle(c, line)
 	if err != nil {
+		return nil, err
+	}
+	if _, err := formats.ReadNames(run.NodeNameMap); err != nil {
 		return nil, err
 	}
 	engine, err := run.engine()

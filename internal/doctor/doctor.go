@@ -76,7 +76,7 @@ func Examine(ctx context.Context, o Options) *Report {
 	}
 	defer port.Close()
 	r.add("port", false, "%s is open", port.Name())
-	if device, real := port.(interface{ MayManage() error }); real {
+	if device, ok := port.(interface{ MayManage() error }); ok {
 		if err := device.MayManage(); err != nil {
 			r.add("permissions", true, "%v", err)
 		} else {

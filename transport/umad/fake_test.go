@@ -59,7 +59,9 @@ type fakeKernel struct {
 
 func newFake(ports ...string) *fakeKernel { return &fakeKernel{sysfs: machine(ports...)} }
 
-func (k *fakeKernel) kernel() kernel { return kernel{k.sysfs, k.open} }
+func (k *fakeKernel) kernel() kernel {
+	return kernel{k.sysfs, k.open, func(path string, _ uint32) error { return k.refuse[path] }}
+}
 
 func (k *fakeKernel) open(path string) (Device, error) {
 	if err := k.refuse[path]; err != nil {

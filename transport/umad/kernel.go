@@ -18,6 +18,8 @@ import (
 type kernel struct {
 	sysfs fs.FS
 	open  func(path string) (Device, error)
+
+	access func(path string, mode uint32) error // nil where there are no permissions
 }
 
 // Device is an open umad or issm file. Each Read or Write moves one header and one whole message.
@@ -31,7 +33,7 @@ func linux() kernel {
 		// Without O_NONBLOCK, opening issm waits for its holder to end.
 		f, err := os.OpenFile(path, os.O_RDWR|unix.O_NONBLOCK, 0)
 		return deviceFile{f}, err
-	}}
+	}, unix.Access}
 }
 
 // RegisterAgent2 is the ioctl that takes a Registration.

@@ -84,7 +84,7 @@ func Open(l *loop.Loop, o Options) (*Port, error) { return linux().openPort(l, o
 // OpenEmulated opens umad0 of something that stands in for the kernel, such as Weft's simulator.
 func OpenEmulated(l *loop.Loop, sysfs fs.FS, open func(path string) (Device, error)) (*Port, error) {
 	port := readHostPort(sysfs, madClass+"/umad0")
-	return kernel{sysfs, open}.attach(l, port, port)
+	return kernel{sysfs: sysfs, open: open}.attach(l, port, port)
 }
 
 func (k kernel) openPort(l *loop.Loop, o Options) (*Port, error) {
@@ -164,7 +164,10 @@ func (p *Port) open(kind string, port *hostPort) (Device, error) {
 // MayManage tells whether SetIsSM has the permission that it needs. Trying would announce a manager to the fabric.
 func (p *Port) MayManage() error {
 	path := p.smi.deviceFile("issm")
-	if err := unix.Access(path, unix.R_OK|unix.W_OK); err != nil {
+	if p.kernel.access == nil {
+		return nil
+	}
+	if err := p.kernel.access(path, unix.R_OK|unix.W_OK); err != nil {
 		return explainOpen(err, path, p.smi)
 	}
 	return nil

@@ -108,6 +108,20 @@ func TestOpenNamesCauseAndRemedy(t *testing.T) {
 	}
 }
 
+func TestMayManageOpensNothing(t *testing.T) {
+	k := newFake("mlx5_0:1")
+	p, err := k.kernel().openPort(loop.NewVirtual(1), Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Close()
+	if err := p.MayManage(); err != nil || k.find(isISSM) != nil {
+		t.Errorf("got %v, and issm is %v", err, k.find(isISSM))
+	}
+	k.refuse = map[string]error{"/dev/infiniband/issm0": unix.EACCES}
+	wantError(t, p.MayManage(), "no permission to open /dev/infiniband/issm0", "udev")
+}
+
 func claims(d *fakeDevice) bool { return d.Methods[0] != 0 }
 func isISSM(d *fakeDevice) bool { return strings.Contains(d.path, "issm") }
 
