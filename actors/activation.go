@@ -42,7 +42,7 @@ func (a *activation) add(devices ...*device) {
 	if a.running {
 		return
 	}
-	if !a.up && a.guard.claimed && (a.rounds >= firstRounds || len(a.waiting) == 0 && a.discovery.pending == 0) {
+	if !a.up && a.guard.claimed && !a.discovery.halted && (a.rounds >= firstRounds || len(a.waiting) == 0 && a.discovery.pending == 0) {
 		a.announce()
 	}
 	if len(a.waiting) > 0 && !a.stopped {
@@ -209,6 +209,7 @@ func (r *round) each(job func(*device) task, next func()) {
 				if err != nil {
 					// It comes round again when discovery has judged it, and delays the others no further.
 					r.discovery.failed(dev, err)
+					r.failed.add(dev)
 					r.lost = true
 					r.devices = slices.DeleteFunc(r.devices, func(other *device) bool { return other == dev })
 				}

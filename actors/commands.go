@@ -251,8 +251,8 @@ func (x *execution) lift(holds []events.Hold, result string) {
 	var lifted barrier
 	var failure error
 	for _, hold := range holds {
-		if dev := x.discovery.devices[hold.Port.GUID]; dev != nil {
-			x.health.pardon(dev.end(hold.Port.Num))
+		if e := x.discovery.find(hold.Port); e.valid() {
+			x.health.pardon(e)
 		}
 		done := lifted.add()
 		x.health.lift(hold, x.reason(), func(err error) { failure = errors.Join(failure, err); done() })
@@ -329,12 +329,7 @@ func (x *execution) sweepNow() error {
 		d.probe(e)
 	}
 	for _, dev := range d.sorted() {
-		for e := range dev.ends() {
-			if e.socket().agent != nil {
-				d.resurvey(e, dispatch.Bulk)
-			}
-		}
-		if dev.isSwitch() {
+		if d.reread(dev, dispatch.Bulk); dev.isSwitch() {
 			d.inspect(dev, auditRoutes{0, blocks(int(mad.MaxUnicastLID))}, dispatch.Bulk)
 		}
 	}

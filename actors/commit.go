@@ -69,7 +69,7 @@ func (d *discovery) dropOutdated() {
 		}
 	}
 	for _, p := range d.model.Problems() {
-		if dev := d.devices[p.Port.GUID]; p.Port.GUID != 0 && (dev == nil || p.Port.Num > dev.info.NumPorts || !d.blockedFor(dev.end(p.Port.Num), p.Cause)) {
+		if p.Port.GUID != 0 && !d.blockedFor(d.find(p.Port), p.Cause) {
 			d.clear(p.Port, p.Cause)
 		}
 	}

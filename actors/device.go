@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -33,8 +34,8 @@ type device struct {
 	ready     bool     // its first survey is complete
 	committed bool     // it is in the model
 	gone      bool
-	queued    bool // a survey of its changes has been ordered and has not begun; its actor clears this
-	strikes   int  // jobs that failed in a row
+	queued    bool      // a survey of its changes has been ordered and has not begun; its actor clears this
+	spared    time.Time // when it last had a second chance
 	visited   uint32
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -42,6 +43,7 @@ type discovery struct {
 	halted    bool // the local device is silent, so nothing can be judged
 	settling  bool
 	overdue   *loop.Timer
+	ownLink   *loop.Timer // while the manager is isolated
 
 	sightings map[end]*sighting // cables seen from one side only
 	failures  []failure
@@ -67,6 +69,14 @@ func (d *discovery) sorted() []*device {
 // switches lists the switches in order of GUID.
 func (d *discovery) switches() []*device {
 	return slices.SortedFunc(maps.Keys(d.forwarders), compareDevices)
+}
+
+// find gives the port that the log names, if it is within reach. A switch may come back with fewer ports.
+func (d *discovery) find(p events.Port) end {
+	if dev := d.devices[p.GUID]; dev != nil && p.Num <= dev.info.NumPorts {
+		return dev.end(p.Num)
+	}
+	return end{}
 }
 
 // start asks the local port who it is.
@@ -118,6 +128,9 @@ func (d *discovery) priority() dispatch.Priority {
 func (d *discovery) inspect(dev *device, t task, priority dispatch.Priority) {
 	d.begin()
 	d.tell(dev, t, priority, func(err error) {
+		if err == nil {
+			err = d.tooSmall(dev)
+		}
 		if err != nil {
 			d.failed(dev, err)
 		} else if !dev.gone {
@@ -127,6 +140,15 @@ func (d *discovery) inspect(dev *device, t task, priority dispatch.Priority) {
 	})
 }
 
+// tooSmall refuses a new switch that cannot route the LIDs in use, since every port above its limit would lose its routes.
+func (d *discovery) tooSmall(dev *device) error {
+	room, top := dev.switchInfo.LinearFDBCap, d.model.MaxLID()
+	if dev.ready || !dev.isSwitch() || room > uint32(top) || d.config.Observe || d.model.ByGUID(dev.info.NodeGUID) != nil {
+		return nil
+	}
+	return fmt.Errorf("a forwarding table of %d entries, too few for LID %d", room, top)
+}
+
 func (d *discovery) inspected(dev *device, t task) {
 	switch t := t.(type) {
 	case readPorts:
@@ -134,7 +156,7 @@ func (d *discovery) inspected(dev *device, t task) {
 			d.consider(dev.end(num))
 		}
 	case survey:
-		if t.all {
+		if delete(d.suspects, dev); t.all {
 			dev.ready = true
 		} else if !dev.tableFound && !d.config.Observe {
 			return // its ports have spoken for themselves
@@ -180,6 +202,9 @@ func (d *discovery) finish() {
 	d.tell(nil, nil, 0, func(error) {
 		if d.settling = false; d.pending == 0 {
 			d.settle()
+		}
+		if d.pending == 0 {
+			d.dispatcher.BeginSweep()
 		}
 	})
 }
@@ -310,7 +335,10 @@ func (d *discovery) sighted(from end, info mad.NodeInfo, agent *dispatch.Device)
 		err = fmt.Errorf("the fabric already has %d nodes", maxDevices)
 	}
 	if err != nil {
-		d.cut(from)
+		if from.peer().valid() {
+			d.cut(from)
+		}
+		delete(d.sightings, from)
 		d.block(from, causeInvalid, fmt.Sprintf("the device behind %v is left out: %v", from.ref(), err))
 		return
 	}
@@ -416,10 +444,14 @@ func (d *discovery) leave(e end) {
 	e.seen().known = false
 	for other := range e.device.ends() {
 		if other.socket().agent != nil {
+			d.changed.add(e.device) // a job that failed on this port has left the others half done
 			return
 		}
 	}
 	d.retire(e.device)
+	if n := d.model.ByGUID(e.device.info.NodeGUID); n != nil && !n.IsSwitch() && !linked(n) {
+		d.loseNode(n) // it left before its link reached the model
+	}
 }
 
 // retire stops a device's actor.

@@ -20,6 +20,9 @@ const (
 	// A device that is taken in and fails again is left out for longer each time, up to this.
 	lastRelapse = 30 * time.Minute
 
+	// probation is how long a device that was spared one failure is spared no other.
+	probation = 10 * time.Second
+
 	// looks is how often a claim to a GUID is checked before it counts as a
 	// duplicate, since a cable that moves during discovery looks like one.
 	looks = 2
@@ -223,9 +226,10 @@ func (d *discovery) judgeFailures() {
 // secondChance spares a working switch one failure, and tries another way to it.
 func (d *discovery) secondChance(f failure) bool {
 	dev := f.at.device
-	if dev.strikes++; dev.strikes > 1 || !errors.Is(f.err, errCrashed) && (!dev.isSwitch() || !dev.ready) {
+	if d.loop.Now().Sub(dev.spared) < probation || !errors.Is(f.err, errCrashed) && (!dev.isSwitch() || !dev.ready) {
 		return false
 	}
+	dev.spared = d.loop.Now()
 	if last := d.upstream(f.at); last.valid() && errors.Is(f.err, dispatch.ErrTimeout) {
 		last.socket().shunned, d.outdated = true, true
 		d.mend()
@@ -255,36 +259,47 @@ func (d *discovery) giveUp(f failure) {
 		}
 	}
 	if slices.Contains(peers, d.root) && d.complete {
-		d.startOver()
+		d.halt(fmt.Errorf("%v, at the other end of the manager's link, cannot be managed: %w", dev.ref(), f.err))
 		return
 	}
 	cause := causeSilent
 	if errors.Is(f.err, errKeyMismatch) {
 		cause = causeKey
+	} else if errors.Is(f.err, errImpostor) {
+		cause = causeInvalid
 	}
 	d.expel(f.at)
 	for _, peer := range peers {
-		switch {
-		case peer.device.gone:
-		case errors.Is(f.err, errImpostor):
-			d.dropLink(peer)
+		if peer.device.gone {
+			continue
+		}
+		d.block(peer, cause, fmt.Sprintf("%v, behind %v, cannot be managed: %v", dev.ref(), peer.ref(), f.err))
+		// The first time, it is most likely a cable that moved.
+		if b := d.blocked[peer]; cause == causeInvalid && b.wait == firstRetry {
 			d.probe(peer)
-		default:
-			d.block(peer, cause, fmt.Sprintf("%v, behind %v, cannot be managed: %v", dev.ref(), peer.ref(), f.err))
 		}
 	}
 }
 
 // ownPortFailed waits for a local device that does not answer, since firmware and busy hosts do stall.
 func (d *discovery) ownPortFailed(err error) {
-	err = fmt.Errorf("%s itself gives %w: check its driver, and whether it has an M_Key", d.port.Name(), err)
+	d.halt(fmt.Errorf("%s itself gives %w: check its driver, and whether it has an M_Key", d.port.Name(), err))
+}
+
+// halt follows the failure of a device that all else is reached through: it waits, and starts over.
+func (d *discovery) halt(err error) {
 	if d.config.Once {
 		d.Stop(err)
 		return
 	}
 	d.raise(events.Port{}, causeIsolated, err.Error())
 	d.halted = true
-	d.loop.After(firstRetry, func() {
+	wait := firstRetry
+	if d.complete { // each try costs a reading of the whole fabric
+		d.lastHalt = d.lastHalt.next(causeIsolated, d.loop.Now(), lastRetry)
+		wait = d.lastHalt.wait
+	}
+	d.loop.After(wait, func() {
 		if d.current() {
 			d.startOver()
 		}
@@ -299,17 +314,22 @@ type blockage struct {
 	due   time.Time
 }
 
+// next is the blockage that follows b, which may be nil. A relapse doubles the wait.
+func (b *blockage) next(cause string, now time.Time, longest time.Duration) *blockage {
+	wait := firstRetry
+	if b != nil && now.Sub(b.due) < lastRetry {
+		wait = min(2*b.wait, longest)
+	}
+	return &blockage{cause, now, wait, now.Add(wait)}
+}
+
 // block leaves a port's far side out for now, and reports whether that is news.
 func (d *discovery) block(e end, cause, text string) bool {
 	if d.blockedFor(e, cause) {
 		return false
 	}
 	d.unblock(e)
-	now, wait := d.loop.Now(), firstRetry
-	if last := e.socket().blockage; last != nil && now.Sub(last.due) < lastRetry {
-		wait = min(2*last.wait, lastRelapse)
-	}
-	d.blocked[e] = &blockage{cause, now, wait, now.Add(wait)}
+	d.blocked[e] = e.socket().blockage.next(cause, d.loop.Now(), lastRelapse)
 	e.socket().blockage = d.blocked[e]
 	if !d.retry.Pending() && d.config.Sweep > 0 {
 		d.retry = d.loop.After(firstRetry, d.retryBlocked)
@@ -339,8 +359,8 @@ func (d *discovery) retryBlocked() {
 	now := d.loop.Now()
 	for _, e := range sortedEnds(d.blocked) {
 		if b := d.blocked[e]; !b.due.After(now) {
-			b.wait = min(2*b.wait, lastRetry)
-			b.due = now.Add(b.wait)
+			b.wait = max(b.wait, min(2*b.wait, lastRetry))
+			b.due = now.Add(min(b.wait, lastRetry))
 			if !d.observer.wary(e) {
 				d.probe(e)
 			}

@@ -176,8 +176,8 @@ func holdOn(e end, action events.HoldAction, reason string) events.Hold {
 func (h *health) place(hold events.Hold, done func(error)) {
 	h.record(&events.HoldPlaced{Hold: hold})
 	h.reroute(func(err error) {
-		if dev := h.discovery.devices[hold.Port.GUID]; dev != nil && err == nil && hold.Action == events.Disable {
-			h.setPhysical(dev.end(hold.Port.Num), mad.PhysicalDisabled, done)
+		if e := h.discovery.find(hold.Port); e.valid() && err == nil && hold.Action == events.Disable {
+			h.setPhysical(e, mad.PhysicalDisabled, done)
 		} else {
 			done(err)
 		}
@@ -187,8 +187,8 @@ func (h *health) place(hold events.Hold, done func(error)) {
 func (h *health) lift(hold events.Hold, reason string, done func(error)) {
 	hold.Reason = reason
 	h.record(&events.HoldLifted{Hold: hold})
-	if dev := h.discovery.devices[hold.Port.GUID]; dev != nil && hold.Action == events.Disable {
-		h.setPhysical(dev.end(hold.Port.Num), mad.PhysicalPolling, done)
+	if e := h.discovery.find(hold.Port); e.valid() && hold.Action == events.Disable {
+		h.setPhysical(e, mad.PhysicalPolling, done)
 	} else {
 		h.reroute(done)
 	}

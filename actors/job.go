@@ -148,7 +148,7 @@ func (m *Manager) newCall() *call {
 func (j *job) send(s smp, use func(data []byte)) {
 	agent, m := j.actor.agent(s.port), j.actor.manager
 	if agent == nil {
-		j.fail(errGone)
+		j.fail(&smpError{s.port, s.attribute, s.modifier, errGone})
 		return
 	}
 	c := m.newCall()

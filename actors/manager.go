@@ -97,6 +97,8 @@ type Manager struct {
 	unclean bool // the manager before this one did not stop in good order, or was not Weft
 	stopped bool
 
+	lastHalt *blockage // of any discovery
+
 	discovery  *discovery
 	election   *election
 	guard      *guard
@@ -219,12 +221,17 @@ func (m *Manager) isolated() {
 	}
 	m.raise(events.Port{}, causeIsolated, text)
 	m.incident.conclude()
-	if d.retry.Stop(); d.current() {
-		d.retry = m.loop.After(pollEvery, func() {
-			d.unblock(d.root)
-			d.inspect(d.root.device, readPorts{d.root.num}, dispatch.Repair)
-		})
-	}
+	d.ownLink.Stop()
+	d.ownLink = m.loop.After(pollEvery, func() {
+		if !d.current() {
+			return
+		}
+		// A neighbour that has yet to answer is asked at once. One that answered and then failed waits its turn.
+		if b := d.blocked[d.root]; b != nil && (b.wait <= lastRetry || !b.due.After(m.loop.Now())) {
+			d.probe(d.root)
+		}
+		d.inspect(d.root.device, readPorts{d.root.num}, dispatch.Repair)
+	})
 }
 
 // mayWrite reports whether Sets are allowed.

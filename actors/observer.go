@@ -44,7 +44,6 @@ func (o *observer) poll(left []*device, gap time.Duration) {
 		}
 		if len(left) > 0 {
 			if sw := shift(&left); !sw.gone && sw.ready {
-				sw.strikes = 0
 				o.discovery.surveyChanges(sw, dispatch.Background)
 			}
 		}

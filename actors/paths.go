@@ -29,7 +29,7 @@ func (d *discovery) mendSoon() {
 // mend gives every switch a shortest directed route, and removes those that
 // have none. Adapters are reached through their switches, so they follow.
 func (d *discovery) mend() {
-	if !d.outdated || !d.current() {
+	if !d.outdated || !d.current() || !d.root.valid() {
 		return
 	}
 	d.search++

@@ -5,7 +5,6 @@ import (
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/transport/dispatch"
-	"github.com/weft-fabric/weft/transport/mad"
 )
 
 const (
@@ -51,7 +50,6 @@ func (m *Manager) every(period time.Duration, work func()) {
 func (m *Manager) sweep() {
 	m.dispatcher.BeginSweep()
 	for _, sw := range m.discovery.switches() {
-		sw.strikes = 0
 		m.discovery.surveyChanges(sw, dispatch.Background)
 	}
 	if _, failed := m.model.Problem(events.Port{}, causeRouting); failed {
@@ -102,10 +100,20 @@ func (m *Manager) auditStep(dev *device, budget int) (cost int) {
 		return budget
 	}
 	a.block = 0
+	return d.reread(dev, dispatch.Background)
+}
+
+// reread reads all of a device but its tables, and returns about how many SMPs that takes.
+func (d *discovery) reread(dev *device, priority dispatch.Priority) (cost int) {
 	for e := range dev.ends() {
 		if e.socket().agent != nil {
-			d.resurvey(e, dispatch.Background)
-			cost += 3 + int(dev.info.PartitionCap)/len(mad.PKeyBlock{})
+			d.resurvey(e, priority)
+			cost += 3 + int(dev.info.PartitionCap)/pkeysPerBlock
+		}
+		// A cable that moves while its ports are in Init leaves no other sign.
+		if e.joinsSwitches() && switchSide(e) == e {
+			d.probe(e)
+			cost++
 		}
 	}
 	return cost + len(dev.seen)

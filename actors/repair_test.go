@@ -147,7 +147,7 @@ func TestAuditRestoresDrift(t *testing.T) {
 	w.Must(w.CorruptRoute(w.GUID("spine2"), lidOf(w, "node00009"), 8))
 	w.Must(w.CorruptPort(w.GUID("node00030"), 1, func(p *mad.PortInfo) { p.MasterSMLID = 99 }))
 	w.Must(w.CorruptPort(w.GUID("leaf2"), 6, func(p *mad.PortInfo) { p.HOQLife = 31 }))
-	w.Must(w.CorruptSwitch(w.GUID("leaf4"), func(s *mad.SwitchInfo) { s.LinearFDBTop = 3 }))
+	w.Must(w.CorruptSwitch(w.GUID("leaf4"), func(s *mad.SwitchInfo) { s.LinearFDBTop = 300 }))
 	w.Must(w.SetPKeys(w.GUID("node00011"), 1))
 	w.Loop.RunFor(3 * time.Minute)
 	if drift := simtest.Of[*events.DriftFound](after(m, nil)); len(drift) != 5 || !logtest.Same(before, w.Snapshot()) {

@@ -75,6 +75,12 @@ func (r *routes) linkLost() {
 
 func (r *routes) switchLost() { r.invalid = true }
 
+// distrust stops all routing until a switch's table has been read again.
+func (r *routes) distrust(sw *device) {
+	r.unsure.add(sw)
+	r.invalid = true
+}
+
 func (r *routes) tableRead(sw *device) {
 	delete(r.unsure, sw)
 	r.invalid, r.wanted = true, true
@@ -188,7 +194,7 @@ func (r *routes) carryOut(stages []routing.Stage, intent routing.Intent, done fu
 		sw, acknowledged := r.discovery.devices[change.Node.GUID], written.add()
 		r.tell(sw, writeRoutes{change}, priority, func(err error) {
 			if r.invalid = r.invalid || err != nil; err != nil && sw != nil {
-				r.unsure.add(sw)
+				r.distrust(sw)
 				r.discovery.failed(sw, err)
 			}
 			acknowledged()

@@ -13,7 +13,10 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-var errIgnored = errors.New("it acknowledged the write, and holds something else")
+var (
+	errIgnored   = errors.New("it acknowledged the write, and holds something else")
+	errTableLost = errors.New("it has lost its forwarding table")
+)
 
 // The tasks of a switch.
 type (
@@ -35,8 +38,14 @@ func (auditRoutes) lane() laneID { return tablesLane }
 // The table itself lives in the model, which the actor keeps up with what it writes.
 type switchActor struct {
 	*nodeActor
-	top        mad.LID // what LinearFDBTop should be
-	tableKnown bool
+	top       mad.LID // what LinearFDBTop should be
+	tableRead bool
+}
+
+// tableKnown reports whether the switch is sure to hold its table.
+func (s *switchActor) tableKnown() bool {
+	_, unsure := s.manager.routes.unsure[s.device]
+	return s.tableRead && (!unsure || s.tableFound)
 }
 
 // Receive implements actor.Actor.
@@ -83,7 +92,7 @@ func (s *switchActor) survey(j *job, t survey) {
 			}
 		},
 		func() {
-			if !s.tableKnown {
+			if !s.tableKnown() {
 				j.within(tablesLane, s.readTable)
 			}
 		},
@@ -101,8 +110,17 @@ func (s *switchActor) syncInfo(j *job) {
 			if info.PortStateChange || !writable {
 				s.distrustPorts()
 			}
-			if writable && s.top > 0 && info.LinearFDBTop != s.top {
+			if writable && s.top > 0 && info.LinearFDBTop != s.top && s.tableKnown() {
 				s.drifted(0, fmt.Sprintf("its LinearFDBTop was %d", info.LinearFDBTop))
+				if info.LinearFDBTop < s.top {
+					// It may have restarted, so what lies above the top must not be put to use.
+					s.manager.routes.distrust(s.device)
+					j.fail(errTableLost)
+					return
+				}
+			}
+			if !s.tableKnown() {
+				s.top = min(s.top, info.LinearFDBTop)
 			}
 			if writable && (info.PortStateChange || info.LinearFDBTop != s.top || info.LifeTimeValue != switchLifetime) {
 				s.writeInfo(j, info.PortStateChange)
@@ -184,7 +202,7 @@ func (s *switchActor) readTable(j *job) {
 		j.send(lftBlock(i), func(data []byte) { copy(table[i*mad.LFTBlockSize:], data) })
 	})
 	j.then(func() {
-		s.foundTable, s.tableFound, s.tableKnown, s.top = table, true, true, topOf(len(table))
+		s.foundTable, s.tableFound, s.tableRead, s.top = table, true, true, topOf(len(table))
 	})
 }
 
@@ -194,7 +212,6 @@ func topOf(entries int) mad.LID { return mad.LID(max(entries-1, 0)) }
 // over them: what lies above the top is unknown, and must never be used.
 func (s *switchActor) writeRoutes(j *job, routes events.Routes) {
 	held := s.table()
-	s.tableKnown = false // until every Set is acknowledged
 	var steps []func()
 	for _, run := range routes.Runs {
 		steps = append(steps, func() {
@@ -215,7 +232,6 @@ func (s *switchActor) writeRoutes(j *job, routes events.Routes) {
 			}
 		},
 		func() {
-			s.tableKnown = true
 			if !s.gone {
 				s.manager.record(&events.RoutesWritten{Routes: routes})
 			}
@@ -236,7 +252,7 @@ func (s *switchActor) writeBlock(j *job, block int, ports fabric.Table) {
 
 func (s *switchActor) auditRoutes(j *job, t auditRoutes) {
 	table := s.table()
-	if !s.tableKnown {
+	if !s.tableKnown() {
 		return
 	}
 	j.each(min(t.count, blocks(len(table))-t.first), func(i int) {
@@ -251,7 +267,7 @@ func (s *switchActor) auditRoutes(j *job, t auditRoutes) {
 				s.drifted(0, fmt.Sprintf("its routes to LIDs %d to %d had changed", first, first+len(want)-1))
 				s.writeBlock(j, block, want)
 			default:
-				s.tableKnown = false // another manager's doing: the next survey reads it
+				s.tableRead = false // another manager's doing: the next survey reads it
 			}
 		})
 	})

@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/weft-fabric/weft/events"
@@ -32,6 +31,7 @@ type traps struct {
 	*Manager
 	sources map[trapKey]*trapSource
 	count   uint64
+	sweeps  throttled // for all the link traps that name no switch
 }
 
 type trapKey struct {
@@ -46,8 +46,13 @@ type trapSource struct {
 	suppressed int
 	latest     events.Trap
 	repressed  time.Time
-	pause      *loop.Timer // since it last caused a reading
-	again      bool        // it came again during the pause
+	throttled
+}
+
+// throttled is work that traps cause.
+type throttled struct {
+	pause *loop.Timer // since it last ran
+	again bool        // it was asked for during the pause
 }
 
 func newTraps(m *Manager) *traps { return &traps{Manager: m, sources: map[trapKey]*trapSource{}} }
@@ -56,9 +61,13 @@ func (t *traps) receive(header mad.Header, packet transport.Packet) {
 	t.count++
 	var notice mad.Notice
 	notice.Decode(mad.SMP(packet.MAD).Data())
+	// The local port may send its own traps from LID 0.
+	if root := t.discovery.root; packet.LID == 0 && root.valid() {
+		packet.LID = root.seen().LID
+	}
 	trap := events.Trap{
 		// A host can write any issuer into a notice, but not any source into a packet.
-		IssuerLID: cmp.Or(packet.LID, notice.IssuerLID),
+		IssuerLID: packet.LID,
 		Generic:   notice.Generic, Type: notice.Type, Producer: notice.Producer, Number: notice.Number, Details: notice.Details(),
 	}
 	var issuer end
@@ -68,10 +77,10 @@ func (t *traps) receive(header mad.Header, packet transport.Packet) {
 			issuer = dev.end(at.Port)
 		}
 	}
-	source := t.source(trapKey{trap.IssuerLID, trap.Number, trap.Details.Port}, issuer.valid())
+	source := t.source(trapKey{trap.IssuerLID, trap.Number, trap.Details.Port}, issuer)
 	if now := t.loop.Now(); source.recorded < trapBurst || now.Sub(source.repressed) >= repressEvery {
-		source.repressed = now
-		t.repress(header, packet)
+		source.repressed, header.Method = now, mad.TrapRepress
+		t.answer(header, packet, nil)
 	}
 	// Before the manager is master there is nothing to do: every switch is looked at then.
 	if trap.Generic && t.guard.claimed {
@@ -87,18 +96,12 @@ func (t *traps) receive(header mad.Header, packet transport.Packet) {
 	}
 }
 
-func (t *traps) repress(header mad.Header, packet transport.Packet) {
-	// The local port may send its own traps from LID 0.
-	if root := t.discovery.root; packet.LID == 0 && root.valid() {
-		packet.LID = root.seen().LID
-	}
-	header.Method = mad.TrapRepress
-	t.answer(header, packet, nil)
-}
-
-func (t *traps) source(key trapKey, known bool) *trapSource {
-	if !known || key.number.Meaning() == "" {
+// source tells apart only what a sender cannot vary at will.
+func (t *traps) source(key trapKey, issuer end) *trapSource {
+	if !issuer.valid() || key.number.Meaning() == "" {
 		key.number, key.port = 0, 0
+	} else if !issuer.device.isSwitch() || key.port > issuer.device.info.NumPorts {
+		key.port = 0
 	}
 	if t.sources[key] == nil && len(t.sources) >= maxTrapSources {
 		key = trapKey{}
@@ -130,7 +133,7 @@ func (t *traps) act(trap *events.Trap, issuer end, source *trapSource) {
 	switch trap.Number {
 	case mad.TrapLinkState:
 		if !issuer.valid() || !issuer.device.isSwitch() {
-			t.throttle(source, t.sweep)
+			t.throttle(&t.sweeps, t.sweep)
 			return
 		}
 		// The link that changed may be the very one by which this switch is reached.
@@ -140,14 +143,14 @@ func (t *traps) act(trap *events.Trap, issuer end, source *trapSource) {
 		d.surveyChanges(issuer.device, dispatch.Repair)
 	case mad.TrapLocalChange, mad.TrapSystemImage:
 		if issuer.valid() {
-			t.throttle(source, func() {
+			t.throttle(&source.throttled, func() {
 				if !issuer.device.gone && issuer.socket().agent != nil {
 					d.inspect(issuer.device, identify{port: issuer.num, again: true}, dispatch.Bulk)
 				}
 			})
 		}
 	case mad.TrapBadMKey:
-		t.throttle(source, func() { t.keys.refused(trap, issuer) })
+		t.throttle(&source.throttled, func() { t.keys.refused(trap, issuer) })
 	case mad.TrapLinkIntegrity, mad.TrapBufferOverrun, mad.TrapFlowControl:
 		if port := trap.Details.Port; issuer.valid() && issuer.device.isSwitch() && port > 0 && port <= issuer.device.info.NumPorts {
 			issuer.num = port
@@ -159,7 +162,7 @@ func (t *traps) act(trap *events.Trap, issuer end, source *trapSource) {
 }
 
 // throttle runs work now, or else once when the source's pause is over.
-func (t *traps) throttle(source *trapSource, work func()) {
+func (t *traps) throttle(source *throttled, work func()) {
 	if source.again = source.pause.Pending(); source.again {
 		return
 	}

@@ -34,7 +34,79 @@ func (f *Fabric) RandomFault() Fault {
 		_ = f.Unlink(n.GUID, num)
 		return Fault{fmt.Sprintf("the cable of %v is pulled", n.PortRef(num)), func() { _ = f.Relink(n.GUID, num) }}
 	}
-	return Fault{"nothing breaks", func() {}}
+	return lasting("nothing breaks")
+}
+
+// RandomMishap causes a fault that RandomFault never does: a link bounces, the
+// manager's own cable is pulled, or any other node restarts or loses its power.
+func (f *Fabric) RandomMishap() Fault {
+	p := f.randomSocket()
+	if p == nil {
+		return lasting("nothing breaks")
+	}
+	// Every call names what the fabric has, so none can fail.
+	switch n, home := f.either(p), f.model.Node(1).GUID; f.loop.Rand().IntN(4) {
+	case 0:
+		_ = f.Kill(n.label)
+		return Fault{fmt.Sprintf("the power of %v is cut", n.ref()), func() { _ = f.Revive(n.label) }}
+	case 1:
+		_, _ = f.Kill(n.label), f.Revive(n.label)
+		return lasting("%v restarts", n.ref())
+	case 2:
+		_ = f.Unlink(home, 0)
+		return Fault{"the manager's cable is pulled", func() { _ = f.Relink(home, 0) }}
+	}
+	f.retrain(p)
+	return lasting("the link of %v bounces", p.ref())
+}
+
+// RandomDeceit causes a fault that hides the truth from a manager for a time, so that no write
+// is sure to be safe: a node falls silent, a link loses most packets, or two cables swap at once.
+func (f *Fabric) RandomDeceit() Fault {
+	p, other := f.randomSocket(), f.randomSocket()
+	if p == nil {
+		return lasting("nothing breaks")
+	}
+	a, b := p.cable, other.cable
+	switch kind := f.loop.Rand().IntN(3); {
+	case kind == 0 && p != other && a != other && a.node.isSwitch() == b.node.isSwitch():
+		_, _ = f.Unlink(p.node.label, p.num), f.Unlink(other.node.label, other.num)
+		_, _ = f.Link(p.node.label, p.num, b.node.label, b.num), f.Link(other.node.label, other.num, a.node.label, a.num)
+		return lasting("the cables of %v and %v are swapped", p.ref(), other.ref())
+	case kind == 1:
+		p.errors = &linkErrors{chance: 0.7}
+		return Fault{fmt.Sprintf("%v loses most packets", p.ref()), func() { p.errors = nil }}
+	}
+	n := [...]*node{p.node, a.node}[f.loop.Rand().IntN(2)]
+	n.silent = true
+	return Fault{fmt.Sprintf("%v falls silent", n.ref()), func() { n.silent = false }}
+}
+
+// lasting is a fault with nothing to undo.
+func lasting(format string, args ...any) Fault { return Fault{fmt.Sprintf(format, args...), func() {}} }
+
+// either picks the node at one end of a cable, though not the manager's.
+func (f *Fabric) either(p *port) *node {
+	if far := p.cable.node; f.loop.Rand().IntN(2) == 0 && far.label != f.model.Node(1).GUID {
+		return far
+	}
+	return p.node
+}
+
+// randomSocket picks a switch's port whose link is up, if there is one.
+func (f *Fabric) randomSocket() *port {
+	var up []*port
+	for _, n := range f.nodes {
+		n.eachPort(func(p *port) {
+			if n.isSwitch() && p.peer != nil && n.label != f.model.Node(1).GUID {
+				up = append(up, p)
+			}
+		})
+	}
+	if up == nil {
+		return nil
+	}
+	return up[f.loop.Rand().IntN(len(up))]
 }
 
 // Misbehave has a fault and its repair take turns for ever, and tells of each.

@@ -180,14 +180,18 @@ func (m *Manager) RequireSound() {
 	m.World.Must(m.Sound())
 }
 
-// Sound checks that all within the manager's reach is Active and routed
-// safely, that the model agrees with the devices, and that none was mistreated.
+// Sound is Converged, and also checks that no device was ever mistreated.
 func (m *Manager) Sound() error {
-	if m.Stopped {
-		return fmt.Errorf("the manager has stopped: %w", m.Err)
-	}
 	if violations := m.World.Violations(); len(violations) > 0 {
 		return fmt.Errorf("hardware would punish this: %v", violations)
+	}
+	return m.Converged()
+}
+
+// Converged checks that all within the manager's reach is Active and routed safely, and that the model agrees with the devices.
+func (m *Manager) Converged() error {
+	if m.Stopped {
+		return fmt.Errorf("the manager has stopped: %w", m.Err)
 	}
 	held, model := m.held(), m.Log.Fabric()
 	if census := held.Census(); census.Inactive > 0 || census != model.Census() {

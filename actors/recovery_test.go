@@ -1,0 +1,184 @@
+package actors_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/simtest"
+	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+// once causes a fault when a node first applies a Set of an attribute.
+func once(w *simtest.World, node string, attribute mad.Attribute, fault func() error) {
+	guid := w.GUID(node)
+	w.OnSet(func(write sim.Write) {
+		if write.Node == guid && write.Attribute == attribute {
+			w.OnSet(nil)
+			w.Must(fault())
+		}
+	})
+}
+
+func TestAdapterThatLosesOnePortKeepsTheOther(t *testing.T) {
+	for _, fault := range []string{"cut", "deaf"} {
+		w := simtest.New(t, dualRail(t), 1, slow)
+		h1 := w.GUID("h1")
+		m := w.BringUp(actors.Config{})
+		after(m, w.Kill(h1))
+		once(w, "h1", mad.AttrPortInfo, func() error {
+			if fault == "cut" {
+				return w.Unlink(h1, 2)
+			}
+			return w.SetErrorRate(h1, 2, 1, 0)
+		})
+		w.Must(w.Revive(h1))
+		m.Settle()
+		if info, _ := w.PortInfo(h1, 1); info.State != mad.PortActive {
+			t.Errorf("with port 2 %s, port 1 is %v; problems: %v", fault, info.State, m.Snapshot().Problems())
+		}
+	}
+}
+
+func TestSwitchThatLostItsTableIsRoutedAgainAtOnce(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	m := w.BringUp(usual)
+	spine := w.GUID("spine2")
+	w.Must(w.CorruptSwitch(spine, func(s *mad.SwitchInfo) { s.LinearFDBTop = 0 }))
+	w.Must(w.CorruptRoute(spine, lidOf(w, "node00009"), 1)) // back the way it came
+	w.Must(w.SetLID(spine, 0, 0, 0))
+	m.ForbidLoops()
+	w.Loop.RunFor(usual.Sweep)
+	after(m, nil)
+}
+
+func TestSwitchThatStalledDelaysNoLaterRepair(t *testing.T) {
+	w, m := running(t)
+	spine := w.GUID("spine1")
+	w.Must(w.Silence(spine, true))
+	w.Must(w.Unlink(w.GUID("leaf5"), 6))
+	w.Loop.RunFor(900 * time.Millisecond)
+	after(m, w.Silence(spine, false))
+	incidents := simtest.Of[*events.Incident](after(m, w.Unlink(w.GUID("leaf3"), 7)))
+	if len(incidents) != 1 || incidents[0].RepairSeconds > 0.03 {
+		t.Errorf("incidents: %v", incidents)
+	}
+}
+
+func TestHoldMayExpireWhileTheLocalDeviceStalls(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	m := w.BringUp(usual)
+	for range 3 {
+		after(m, w.Bounce(w.GUID("leaf3"), 6))
+	}
+	if len(m.Snapshot().Holds()) != 1 {
+		t.Fatal("the link is not held")
+	}
+	w.Must(w.Silence(w.GUID("node00000"), true))
+	w.Loop.RunFor(2 * time.Minute)
+	w.Must(w.Silence(w.GUID("node00000"), false))
+	w.Loop.RunFor(2 * time.Minute)
+	if after(m, nil); len(m.Snapshot().Holds()) > 0 {
+		t.Error("the link is still held")
+	}
+}
+
+// A device that can be read and not written is tried again and again, and each try must not come as soon as the last.
+func TestHopelessDevicesAreTriedEverLessOften(t *testing.T) {
+	for name, fault := range map[string]func(*simtest.World) error{
+		"the first switch is locked": func(w *simtest.World) error { return lockOut(w, "leaf0", 0) },
+		"the first switch is silent": func(w *simtest.World) error { return w.Silence(w.GUID("leaf0"), true) },
+		"the own port is locked":     func(w *simtest.World) error { return lockOut(w, "node00000", 1) },
+		"a spine is locked":          func(w *simtest.World) error { return lockOut(w, "spine1", 0) },
+	} {
+		w := simtest.New(t, "ft2:4", 1, slow)
+		w.Must(fault(w))
+		m := w.Start("", nil, usual)
+		w.Loop.RunFor(30 * time.Minute)
+		m.News()
+		w.Loop.RunFor(10 * time.Minute)
+		if raised := simtest.Of[*events.ProblemRaised](m.News()); len(raised) > 12 || len(m.Snapshot().Problems()) == 0 {
+			t.Errorf("%s: %d problems were raised in 10 minutes, and %v stand", name, len(raised), m.Snapshot().Problems())
+		}
+	}
+}
+
+func lockOut(w *simtest.World, node string, port uint8) error {
+	return w.SetMKey(w.GUID(node), port, 77, 1, 0)
+}
+
+func TestLongSilenceLeavesTheNextSweepItsRetries(t *testing.T) {
+	w := simtest.New(t, tree, 1, sim.Options{Latency: time.Millisecond, Loss: 0.02})
+	w.Must(w.Silence(w.GUID("leaf0"), true))
+	m := w.Start("", nil, actors.Config{})
+	w.Loop.RunFor(10 * time.Minute)
+	w.Must(w.Silence(w.GUID("leaf0"), false))
+	w.Loop.RunFor(5 * time.Second)
+	after(m, nil)
+}
+
+func TestHostThatKeepsChangingItsGUIDUsesFewLIDs(t *testing.T) {
+	w := simtest.New(t, "ft2:4", 1, slow)
+	m := w.BringUp(usual)
+	host := w.GUID("node00003")
+	for i := range mad.GUID(600) {
+		w.Must(w.SetGUID(host, 0xbad00000+16*i))
+		w.Must(w.Trap(host, 1, mad.TrapLocalChange))
+		w.Loop.RunFor(time.Second)
+	}
+	if assigned := simtest.Of[*events.LIDAssigned](m.News()); len(assigned) == 0 || len(assigned) > 12 {
+		t.Errorf("it was given %d LIDs", len(assigned))
+	}
+}
+
+func TestLinkTrapsFromHostsShareOneSweep(t *testing.T) {
+	w, m := running(t)
+	before := m.Status().SMPs.Sent
+	for n := range w.Model.Nodes() {
+		if !n.IsSwitch() {
+			w.Must(w.Trap(n.GUID, 1, mad.TrapLinkState))
+			w.Loop.RunFor(20 * time.Millisecond)
+		}
+	}
+	if sent, switches := m.Status().SMPs.Sent-before, w.Model.Census().Switches; sent != uint64(switches) {
+		t.Errorf("%d SMPs went to %d switches", sent, switches)
+	}
+}
+
+func TestSwitchWithASmallTableUnroutesNoOne(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	spine := w.GUID("spine3")
+	w.Must(w.Unlink(spine, 0))
+	m := w.BringUp(usual)
+	w.Must(w.CorruptSwitch(spine, func(s *mad.SwitchInfo) { s.LinearFDBCap = 16 }))
+	w.Must(w.Relink(spine, 0))
+	m.Settle()
+	if news := m.News(); simtest.Of[*events.RoutesWritten](news) != nil || simtest.Of[*events.ProblemRaised](news) == nil {
+		t.Errorf("recorded %v", news)
+	}
+}
+
+func TestAuditFindsCablesThatMovedUnseen(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	leaf := w.GUID("leaf5")
+	once(w, "node00000", mad.AttrPortInfo, func() error {
+		w.Must(w.Unlink(leaf, 7))
+		w.Must(w.Unlink(leaf, 8))
+		w.Must(w.Link(leaf, 7, w.GUID("spine3"), 6))
+		return w.Link(leaf, 8, w.GUID("spine2"), 6)
+	})
+	m := w.Start("", nil, usual)
+	w.Loop.RunFor(3 * time.Minute)
+	after(m, nil)
+}
+
+func TestFrequentSweepsSpareNoSilentSwitch(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	m := w.BringUp(actors.Config{Sweep: 100 * time.Millisecond})
+	w.Must(w.Silence(w.GUID("spine3"), true))
+	if w.Loop.RunFor(5 * time.Second); m.Snapshot().ByGUID(w.GUID("spine3")) != nil {
+		t.Error("it is still in use")
+	}
+}
