@@ -17,6 +17,7 @@ const (
 	tablesLane
 	multicastLane
 	switchInfoLane
+	cablesLane
 	laneCount
 )
 

@@ -78,6 +78,8 @@ func (n *nodeActor) perform(j *job, t task) {
 		n.readPorts(j, t)
 	case prepare:
 		n.prepare(j, t)
+	case readCables:
+		n.readCables(j, t)
 	case revoke:
 		n.revoke(j, t)
 	case advance:

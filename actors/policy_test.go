@@ -3,6 +3,7 @@ package actors_test
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/weft-fabric/weft/internal/simtest"
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -333,5 +335,115 @@ func TestObserverReportsAndLeavesALockedHostAlone(t *testing.T) {
 	}
 	if violations() != before || before == 0 || m.Status().SMPs.Sets > 0 {
 		t.Errorf("%d wrong keys became %d, and it made %d Sets", before, violations(), m.Status().SMPs.Sets)
+	}
+}
+
+func TestLanesAreWrittenOnceAndAfterARestartOfTheDevice(t *testing.T) {
+	const qos = "max-vls: 4\nqos: {high-limit: 9, sl2vl: [0,1,2,3,4,5,6,7,0,1,2,3,4,5,6,15], rules: {to: g, sl: %d}}\ngroups: {g: {names: node00031}}"
+	w := simtest.New(t, tree, 1, slow)
+	m := w.BringUp(governed(t, fmt.Sprintf(qos, 1)))
+	sets := w.Counters().Sets
+	if mustApply(m, fmt.Sprintf(qos, 6)); w.Counters().Sets != sets {
+		t.Errorf("a rule took %d Sets", w.Counters().Sets-sets)
+	}
+	after(m, w.Kill(w.GUID("leaf7")))
+	after(m, w.Revive(w.GUID("leaf7")))
+	var level *actors.Level
+	w.Loop.Do(func() {
+		m.Level(actors.LevelRequest{From: "node00001", To: "node00031"}, func(l *actors.Level, err error) { level = l; w.Must(err) })
+	})
+	w.Loop.RunFor(time.Second)
+	info, _ := w.PortInfo(w.GUID("leaf7"), 4)
+	if m.RequireSound(); level.SL != 6 || strings.Count(level.String(), "VL 2 ") != 4 || info.VLHighLimit != 9 || info.OperationalVLs != mad.VLs4 {
+		t.Errorf("%v\nwith limit %d on %v", level, info.VLHighLimit, info.OperationalVLs)
+	}
+}
+
+func TestTenantsCannotLookEachOtherUp(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	m := w.BringUp(governed(t, tenants("node0000[1-2]", "node00003")))
+	host, err := w.Attach("node00001")
+	w.Must(err)
+	var status mad.Status
+	host.Listen(replies(func(h mad.SAHeader) { status = h.Status }))
+	ask := func(method mad.Method, template mad.Record, mask mad.Mask) mad.Status {
+		status = mad.StatusBusy
+		to := transport.Address{LID: lidOf(w, "node00000"), QP: 1, QKey: transport.GSIQKey}
+		w.Loop.Do(func() {
+			w.Must(host.Send(transport.Packet{Address: to, MAD: mad.NewSARequest(method, template, mask, 0)}))
+		})
+		w.Loop.RunFor(time.Second)
+		return status
+	}
+	finds := func(other string) bool {
+		node := &mad.NodeRecord{LID: lidOf(w, other)}
+		return ask(mad.Get, node, mad.MaskOf(node, &node.LID)) == mad.StatusOK ||
+			ask(mad.Get, &mad.PathRecord{SLID: lidOf(w, "node00001"), DLID: node.LID}, mad.PathSLID|mad.PathDLID) == mad.StatusOK
+	}
+	guid := host.NodeInfo().PortGUID
+	join := &mad.MCMemberRecord{MGID: mad.NewGID(0xff12401b80100000, 0xffffffff), PortGID: mad.NewGID(mad.DefaultPrefix, guid), JoinState: 1}
+	if !finds("node00002") || finds("node00003") || ask(mad.Set, join, mad.MemberMGID|mad.MemberPortGID|mad.MemberJoinState) != mad.StatusOK {
+		t.Fatalf("before the change, the last answer is %v", status)
+	}
+	mustApply(m, tenants("node00002", "node0000[1,3]"))
+	if finds("node00002") || !finds("node00003") || len(m.Snapshot().Memberships(guid)) > 0 {
+		t.Errorf("after the change, it is in %v", m.Snapshot().Memberships(guid))
+	}
+}
+
+type replies func(mad.SAHeader)
+
+func (r replies) Fail(error) {}
+func (r replies) Receive(p transport.Packet) {
+	var h mad.SAHeader
+	if h.Decode(p.MAD) == nil {
+		r(h)
+	}
+}
+
+func TestCablesAreReadFromTheirPlugs(t *testing.T) {
+	const net = `vendid=0x2c9
+Switch 4 "S-10" # "sw"
+[1] "H-20"[1] # "a" 4xHDR
+[3] "H-30"[1] # "b" 4xNDR
+
+Ca 1 "H-20" # "a"
+[1] "S-10"[1] # "sw" 4xHDR
+
+Ca 1 "H-30" # "b"
+[1] "S-10"[3] # "sw" 4xNDR
+`
+	w := simtest.New(t, testenv.File(t, "net", net), 1, slow)
+	m := w.BringUp(usual)
+	for target, want := range map[string]string{"sw": `^\[sw port 1: Simulated CABLE-HDR, serial number S\w+ sw port 3: `, "b": `^\[sw port 3: Simulated CABLE-NDR, serial number S\w+\]`} {
+		var got string
+		w.Loop.Do(func() { m.Cables(target, func(cables []actors.Cable, err error) { got = fmt.Sprint(cables, err) }) })
+		if w.Loop.RunFor(time.Second); !regexp.MustCompile(want).MatchString(got) {
+			t.Errorf("%s: %s", target, got)
+		}
+	}
+	m.RequireSound()
+}
+
+// BenchmarkAddHost reads a partitions.conf that lists 11,664 hosts in 1,000 partitions, and applies one change to it.
+func BenchmarkAddHost(b *testing.B) {
+	w := simtest.New(b, "ft3:36:36", 1, sim.Options{})
+	var text strings.Builder
+	hosts := slices.DeleteFunc(w.Model.Sorted(), (*fabric.Node).IsSwitch)
+	for i, n := range hosts {
+		fmt.Fprintf(&text, "t%d=%d,ipoib: %v=full;\n", i%1000, i%1000+1, n.Ports[1].GUID)
+	}
+	files := [...]string{testenv.File(b, "with", fmt.Sprintf("%st7=8: %v=full;", &text, hosts[5000].Ports[1].GUID)), testenv.File(b, "without", text.String())}
+	load := func(i int) *config.Config {
+		c, err := config.Load(config.Files{Partitions: files[i%2]})
+		w.Must(err)
+		return c
+	}
+	m := w.Start("", nil, actors.Config{Policy: load(1)})
+	m.Settle()
+	for i := 0; b.Loop(); i++ {
+		if changes, err := m.Reconfigure(load(i)); err != nil || len(changes.Ports) != 1 {
+			b.Fatal(changes, err)
+		}
 	}
 }

@@ -128,6 +128,8 @@ func (f *Fabric) handle(r request) mad.Status {
 			return f.switchInfo(r)
 		case mad.AttrLFT:
 			return f.linearTable(r)
+		case mad.AttrRegister:
+			return f.register(r)
 		case mad.AttrMFT:
 			return f.multicastTable(r)
 		}

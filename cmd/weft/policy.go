@@ -1,20 +1,27 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/daemon"
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/history"
+	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/store"
 )
 
 type policyCommands struct {
-	Plan  planCommand  `cmd:"" help:"Check a configuration, and show what it would change."`
-	Apply applyCommand `cmd:"" help:"Put a configuration in force, whole or not at all."`
+	Plan   planCommand   `cmd:"" help:"Check a configuration, and show what it would change."`
+	Apply  applyCommand  `cmd:"" help:"Put a configuration in force, whole or not at all."`
+	Lanes  lanesCommand  `cmd:"" help:"Show the partition, SL and VLs that two hosts really get."`
+	Cables cablesCommand `cmd:"" help:"Show the vendor, part and serial number of cables."`
+	Import importCommand `cmd:"" help:"Convert OpenSM's configuration to Weft's."`
+	Export exportCommand `cmd:"" help:"Write the LIDs, partitions and routes as files for OpenSM."`
 }
 
 type planCommand struct {
@@ -84,4 +91,36 @@ func (c applyCommand) Run(e *env) error {
 		return err
 	}
 	return e.print(changes)
+}
+
+type lanesCommand struct {
+	stateFlag
+	From    string      `arg:"" help:"A host: its name, GUID or LID."`
+	To      string      `arg:"" help:"Another."`
+	PKey    policy.PKey `name:"pkey" help:"The partition, if they share several." placeholder:"0xNNNN"`
+	Service uint64      `help:"The service ID that the application asks with." placeholder:"ID"`
+}
+
+func (c lanesCommand) Run(e *env) error {
+	level, err := daemon.Level.Call(e.ctx, c.folder(), actors.LevelRequest{From: c.From, To: c.To, PKey: c.PKey, Service: c.Service})
+	if err != nil {
+		return err
+	}
+	if err = e.print(level); err == nil && level.Denied != "" {
+		err = errFault
+	}
+	return err
+}
+
+type cablesCommand struct {
+	stateFlag
+	Target string `arg:"" help:"A switch, one of its ports, or a host."`
+}
+
+func (c cablesCommand) Run(e *env) error {
+	cables, err := daemon.Cables.Call(e.ctx, c.folder(), c.Target)
+	for _, cable := range cables {
+		err = cmp.Or(err, e.print(cable))
+	}
+	return err
 }

@@ -136,9 +136,9 @@ func serve(state string, parts control.Manager, manager *replay.Host) *control.S
 		return control.Live{Activity: s.Phase, SMPs: s.SMPs.Sent, Retries: s.SMPs.Retries, Timeouts: s.SMPs.Timeouts, Traps: s.Traps, Managers: manager.Managers()}
 	}
 	server := control.NewServer(state, parts)
-	control.Handle(server, Operate, func(ctx context.Context, c actors.Command) (actors.Outcome, error) {
-		return control.Await(ctx, parts.Loop, func(done func(actors.Outcome, error)) { manager.Execute(c, done) })
-	})
 	control.Handle(server, Top, top(parts.Loop, manager))
+	handle(server, parts.Loop, Operate, manager.Execute)
+	handle(server, parts.Loop, Level, manager.Level)
+	handle(server, parts.Loop, Cables, manager.Cables)
 	return server
 }

@@ -15,8 +15,19 @@ import (
 	"github.com/weft-fabric/weft/internal/replay"
 )
 
-// Apply has the manager read a configuration, and put it in force.
-const Apply control.Command[ApplyRequest, *policy.Changes] = "apply"
+// The commands that concern policy.
+const (
+	Apply  control.Command[ApplyRequest, *policy.Changes]      = "apply"
+	Level  control.Command[actors.LevelRequest, *actors.Level] = "level"
+	Cables control.Command[string, []actors.Cable]             = "cables"
+)
+
+// handle registers a command that the manager answers on its loop.
+func handle[Request, Reply any](s *control.Server, l *loop.Loop, c control.Command[Request, Reply], start func(Request, func(Reply, error))) {
+	control.Handle(s, c, func(ctx context.Context, request Request) (Reply, error) {
+		return control.Await(ctx, l, func(done func(Reply, error)) { start(request, done) })
+	})
+}
 
 // ApplyRequest names the files to read. One that it leaves out is the one that the manager last used.
 type ApplyRequest struct {

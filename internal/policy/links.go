@@ -16,10 +16,9 @@ import (
 
 // Links is the least that a link may run at.
 type Links struct {
-	Hosts      Floor  `json:"hosts,omitzero"`
-	Switches   Floor  `json:"switches,omitzero"`
-	Action     Action `json:"action,omitzero"`
-	ReadCables bool   `json:"read-cables,omitzero"`
+	Hosts    Floor  `json:"hosts,omitzero"`
+	Switches Floor  `json:"switches,omitzero"`
+	Action   Action `json:"action,omitzero"`
 }
 
 // Floor is a width, a speed or both. As text it is like 4x HDR.

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/weft-fabric/weft/internal/config"
+	"github.com/weft-fabric/weft/internal/formats"
+	"github.com/weft-fabric/weft/internal/opensm"
+	"github.com/weft-fabric/weft/internal/policy"
+)
+
+type importCommand struct {
+	File     string `arg:"" help:"An opensm.conf."`
+	GUID2LID string `name:"guid2lid" help:"OpenSM's record of LIDs (default: in /var/cache/opensm, or beside the file)." placeholder:"FILE"`
+	Out      string `help:"Write the configuration here, and its keys beside it, instead of printing it." placeholder:"FILE"`
+}
+
+func (c importCommand) Run(e *env) error {
+	conversion, err := config.Import(c.File, c.GUID2LID)
+	if err == nil && c.Out != "" {
+		err = conversion.Save(c.Out)
+	}
+	if err != nil {
+		return err
+	}
+	var result fmt.Stringer = conversion
+	if c.Out != "" && !e.json {
+		result = written{conversion.Files}
+	}
+	lost := conversion.Report("", opensm.Unsupported)
+	if conversion.Unsaved() {
+		lost += "the keys are never printed: run this again with --out FILE to have them written\n"
+	}
+	if err = e.print(result); err != nil || lost == "" {
+		return err
+	}
+	fmt.Fprint(e.stderr, lost)
+	return errFault
+}
+
+type exportCommand struct {
+	stateFlag
+	atFlag
+	Out string `help:"The folder for the files." required:"" placeholder:"DIR"`
+}
+
+func (c exportCommand) Run(e *env) error {
+	s, err := loadSource(e, c.At, c.folder())
+	if err != nil {
+		return err
+	}
+	p, err := policy.Recorded(s.Manager.Policy)
+	if err != nil {
+		return err
+	}
+	lanes, err := s.files.Lanes(s.Model)
+	if err != nil {
+		return err
+	}
+	files, err := formats.WriteFolder(c.Out, append(opensm.Export(s.Fabric, p), formats.Dumps(s.Fabric, lanes)...))
+	if err != nil {
+		return err
+	}
+	return e.print(written{files})
+}
