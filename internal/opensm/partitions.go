@@ -17,12 +17,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-var (
-	comment = regexp.MustCompile(`#.*`)
-
-	// OpenSM's manual has a colon, and not a comma, before defmember in one place.
-	lateFlag = regexp.MustCompile(`(?i)^\s*defmember\s*=\s*\w+\s*:`)
-)
+var comment = regexp.MustCompile(`#.*`)
 
 // keywords are OpenSM's names for the built-in groups.
 var keywords = map[string]string{
@@ -94,8 +89,9 @@ func (r *partitionsReader) define(statement string) error {
 	if !found {
 		return fmt.Errorf("%.60q is not a definition: write it like Name=0x0010,ipoib: ALL=full;", statement)
 	}
-	if late := lateFlag.FindString(body); late != "" {
-		header, body = header+","+strings.TrimSuffix(late, ":"), body[len(late):]
+	// OpenSM's manual has a colon, and not a comma, before defmember in one place.
+	if flag, rest, late := strings.Cut(body, ":"); late && strings.HasPrefix(strings.TrimSpace(flag), "defmember") {
+		header, body = header+","+flag, rest
 	}
 	d, err := r.header(strings.Split(header, ","))
 	r.Line += strings.Count(header, "\n")
@@ -214,12 +210,11 @@ func (r *partitionsReader) members(d definition, words []string) (err error) {
 		if name+value == "" || strings.EqualFold(name, "NONE") {
 			continue
 		}
-		g := policy.Grant{Member: policy.Member{Group: keywords[strings.ToUpper(name)]}, As: d.as}
-		if g.Group == "" {
-			guid, err := strconv.ParseUint(name, 0, 64)
-			if g.Ports = policy.Only(guid); err != nil || guid == 0 {
-				return fmt.Errorf("%.40q is not a port GUID: write it like 0x0002c90300000001, or use ALL, ALL_CAS, ALL_SWITCHES, ALL_ROUTERS or SELF", name)
-			}
+		g := policy.Grant{As: d.as}
+		if guid, err := strconv.ParseUint(name, 0, 64); err == nil && guid != 0 {
+			g.Ports = policy.Only(guid)
+		} else if g.Group = keywords[strings.ToUpper(name)]; g.Group == "" {
+			return fmt.Errorf("%.40q is not a port GUID: write it like 0x0002c90300000001, or use ALL, ALL_CAS, ALL_SWITCHES, ALL_ROUTERS or SELF", name)
 		}
 		if strings.Contains(word, "=") {
 			if g.As, err = r.membership(value); err != nil {

@@ -131,7 +131,11 @@ func (v *View) change(old *Policy, at fabric.End) (c PortChange, differs bool) {
 	if n.PartitionCap == 0 || !v.Partitioned() && slices.Equal(Filter(p.PKeys), []mad.PKey{mad.DefaultPKey}) {
 		return c, false
 	}
-	table, left := Place(p.PKeys, v.PKeys(at), int(n.PartitionCap))
+	keys := v.PKeys(at)
+	if slices.Equal(keys, p.PKeys) {
+		return c, false
+	}
+	table, left := Place(p.PKeys, keys, int(n.PartitionCap))
 	if slices.Equal(table, p.PKeys) && (left == 0 || n.IsSwitch()) {
 		return c, false
 	}

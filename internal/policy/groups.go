@@ -71,18 +71,14 @@ const (
 
 // sets finds those that a port is in, in a time that depends on the answer and not on the policy's size.
 type sets struct {
-	named   map[string]set
-	within  [][]set // by set: those that have it as a member
-	guids   map[guidKey][]set
-	ranges  []rangeSelector
-	pkeys   []rangeSelector
-	names   map[string][]nameSelector // by what comes before the first wildcard
-	nameSum int
-}
-
-type guidKey struct {
-	of   byte // p, n or s
-	guid mad.GUID
+	named                 map[string]set
+	within                [][]set // by set: those that have it as a member
+	grants                []grant // by set: what it gives, if it lists members of a partition
+	ports, nodes, systems map[mad.GUID][]set
+	ranges                []rangeSelector
+	pkeys                 []rangeSelector
+	names                 map[string][]nameSelector // by what comes before the first wildcard
+	nameSum               int
 }
 
 type rangeSelector struct {
@@ -97,13 +93,20 @@ type nameSelector struct {
 }
 
 func (s *sets) add() set {
-	s.within = append(s.within, nil)
+	s.within, s.grants = append(s.within, nil), append(s.grants, grant{})
 	return set(len(s.within) - 1)
 }
 
 func (p *Policy) indexGroups() error {
 	s := &p.sets
-	*s = sets{named: map[string]set{}, guids: map[guidKey][]set{}, names: map[string][]nameSelector{}}
+	listed := 0
+	for _, part := range p.Partitions {
+		listed += len(part.Members)
+	}
+	*s = sets{
+		named: map[string]set{}, names: map[string][]nameSelector{}, within: make([][]set, 0, 2*listed), grants: make([]grant, 0, 2*listed),
+		ports: make(map[mad.GUID][]set, listed), nodes: map[mad.GUID][]set{}, systems: map[mad.GUID][]set{},
+	}
 	names := slices.Sorted(maps.Keys(p.Groups))
 	for _, name := range slices.Concat([]string{All, Adapters, Switches, Routers, Self}, names) {
 		if _, taken := s.named[strings.ToLower(name)]; taken {
@@ -120,10 +123,11 @@ func (p *Policy) indexGroups() error {
 }
 
 func (s *sets) define(id set, g Group) error {
-	for of, guids := range map[byte][]mad.GUID{'n': g.Nodes, 's': g.Systems} {
-		for _, guid := range guids {
-			s.guids[guidKey{of, guid}] = append(s.guids[guidKey{of, guid}], id)
-		}
+	for _, guid := range g.Nodes {
+		s.nodes[guid] = append(s.nodes[guid], id)
+	}
+	for _, guid := range g.Systems {
+		s.systems[guid] = append(s.systems[guid], id)
 	}
 	for _, keys := range g.PKeys {
 		s.pkeys = append(s.pkeys, rangeSelector{keys, id})
@@ -144,8 +148,8 @@ func (s *sets) include(id set, members ...Member) error {
 		case m.Group != "":
 			return errorAt(m.Group, "there is no group %.60q: define it under groups, or write a port GUID after 0x", m.Group)
 		case m.Ports.First == m.Ports.Last:
-			key := guidKey{'p', mad.GUID(m.Ports.First)}
-			s.guids[key] = append(s.guids[key], id)
+			guid := mad.GUID(m.Ports.First)
+			s.ports[guid] = append(s.ports[guid], id)
 		default:
 			s.ranges = append(s.ranges, rangeSelector{m.Ports, id})
 		}
@@ -226,9 +230,7 @@ func (s *sets) of(f *fabric.Fabric, at fabric.End, self mad.GUID, name string, k
 	if p.GUID == self {
 		found = append(found, setSelf)
 	}
-	for _, key := range [...]guidKey{{'p', p.GUID}, {'n', n.GUID}, {'s', n.SystemGUID}} {
-		found = append(found, s.guids[key]...)
-	}
+	found = append(append(append(found, s.ports[p.GUID]...), s.nodes[n.GUID]...), s.systems[n.SystemGUID]...)
 	for _, sel := range s.ranges {
 		if sel.has(uint64(p.GUID)) {
 			found = append(found, sel.set)
@@ -252,8 +254,6 @@ func (s *sets) of(f *fabric.Fabric, at fabric.End, self mad.GUID, name string, k
 
 // closure adds the sets that contain those found. Groups may contain each other.
 func (s *sets) closure(found []set) []set {
-	slices.Sort(found)
-	found = slices.Compact(found)
 	var expanded []set
 	for i := 0; i < len(found); i++ {
 		if id := found[i]; len(s.within[id]) > 0 && !slices.Contains(expanded, id) {

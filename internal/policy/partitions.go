@@ -110,7 +110,7 @@ type grant struct {
 func (s *Spec) Partitioned() bool { return len(s.Partitions) > 0 }
 
 func (p *Policy) indexPartitions() error {
-	p.grants, p.partitions = map[set]grant{}, map[PKey]*Partition{}
+	p.partitions = map[PKey]*Partition{}
 	for i := range p.Partitions {
 		part := &p.Partitions[i]
 		if other := p.partitions[part.PKey]; other != nil {
@@ -123,7 +123,7 @@ func (p *Policy) indexPartitions() error {
 		}
 		for _, g := range grants {
 			id := p.sets.add()
-			p.grants[id] = grant{part, g.As}
+			p.sets.grants[id] = grant{part, g.As}
 			if err := p.sets.include(id, g.Member); err != nil {
 				return err
 			}
@@ -147,14 +147,15 @@ func (v *View) PKeys(at fabric.End) []mad.PKey {
 		return []mad.PKey{mad.DefaultPKey}
 	}
 	claimed := v.sets.of(v.Fabric, at, v.Self, n.Name, nil)
-	proven := claimed
+	proven, either := claimed, claimed
 	if len(v.sets.names) > 0 && !n.IsSwitch() {
 		proven = v.sets.of(v.Fabric, at, v.Self, v.verdict.Confirmed[at].Name, nil)
+		either = slices.Compact(slices.Sorted(slices.Values(slices.Concat(claimed, proven))))
 	}
-	held, first := []holding{{Default, Limited}}, Default
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(claimed, proven)))) {
-		g, isGrant := v.grants[id]
-		if _, sure := slices.BinarySearch(proven, id); !isGrant || !sure && (g.Secured == nil || *g.Secured) {
+	held, first := append(make([]holding, 0, 8), holding{Default, Limited}), Default
+	for _, id := range either {
+		g := v.sets.grants[id]
+		if _, sure := slices.BinarySearch(proven, id); g.Partition == nil || !sure && (g.Secured == nil || *g.Secured) {
 			continue
 		}
 		// A partition's sets are numbered in a row.
@@ -193,6 +194,7 @@ func keysOf(held []holding, first PKey) (keys []mad.PKey) {
 		}
 		return int(h.key)
 	}
+	keys = make([]mad.PKey, 0, len(held))
 	slices.SortFunc(held, func(a, b holding) int { return cmp.Compare(rank(a), rank(b)) })
 	for _, h := range held {
 		if h.as != Limited {

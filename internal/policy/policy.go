@@ -26,7 +26,6 @@ type Spec struct {
 type Policy struct {
 	Spec
 	sets       sets
-	grants     map[set]grant
 	partitions map[PKey]*Partition
 	rules      []rule
 	levels     map[PKey]*Rule // of the partitions that have an SL
