@@ -100,6 +100,18 @@ func (h *Host) Automate(step actors.RuleStep, done func(struct{}, error)) {
 	h.give(order{Automate: &step}, func(m *actors.Manager) { m.Automate(step, func(err error) { done(struct{}{}, err) }) })
 }
 
+// Level is the manager's.
+func (h *Host) Level(r actors.LevelRequest, done func(*actors.Level, error)) {
+	done = awaited(h, done)
+	h.give(order{Level: &r}, func(m *actors.Manager) { m.Level(r, done) })
+}
+
+// Cables is the manager's.
+func (h *Host) Cables(target string, done func([]actors.Cable, error)) {
+	done = awaited(h, done)
+	h.give(order{Cables: &target}, func(m *actors.Manager) { m.Cables(target, done) })
+}
+
 // awaited keeps the manager from being replaced while it owes an answer.
 func awaited[T any](h *Host, done func(T, error)) func(T, error) {
 	h.commands, h.lastCommand = h.commands+1, h.loop.Now()

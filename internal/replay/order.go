@@ -15,13 +15,15 @@ import (
 
 // order is a call of one of the manager's methods, as it is recorded. Exactly one field is set.
 type order struct {
-	Start        bool             `json:"start,omitzero"`
-	Stop         *failure         `json:"stop,omitzero"`
-	LogAlarm     *failure         `json:"log_alarm,omitzero"`
-	Execute      *actors.Command  `json:"execute,omitzero"`
-	Apply        *application     `json:"apply,omitzero"`
-	RefusePolicy *failure         `json:"refuse_policy,omitzero"`
-	Automate     *actors.RuleStep `json:"automate,omitzero"`
+	Start        bool                 `json:"start,omitzero"`
+	Stop         *failure             `json:"stop,omitzero"`
+	LogAlarm     *failure             `json:"log_alarm,omitzero"`
+	Execute      *actors.Command      `json:"execute,omitzero"`
+	Apply        *application         `json:"apply,omitzero"`
+	RefusePolicy *failure             `json:"refuse_policy,omitzero"`
+	Automate     *actors.RuleStep     `json:"automate,omitzero"`
+	Level        *actors.LevelRequest `json:"level,omitzero"`
+	Cables       *string              `json:"cables,omitzero"`
 }
 
 type application struct {
@@ -46,6 +48,10 @@ func (o order) repeat(m *actors.Manager, started bool) func() {
 		return func() { m.RefusePolicy(o.RefusePolicy.err) }
 	case o.Automate != nil:
 		return func() { m.Automate(*o.Automate, func(error) {}) }
+	case o.Level != nil:
+		return func() { m.Level(*o.Level, func(*actors.Level, error) {}) }
+	case o.Cables != nil:
+		return func() { m.Cables(*o.Cables, func([]actors.Cable, error) {}) }
 	case o.Apply != nil:
 		if c, err := o.Apply.Config.restore(); err == nil && c != nil {
 			return func() { m.Apply(c, o.Apply.Reason, o.Apply.Discard, func(*policy.Changes, error) {}) }
