@@ -45,19 +45,19 @@ type exportCommand struct {
 }
 
 func (c exportCommand) Run(e *env) error {
-	s, err := loadSource(e, c.At, c.folder())
+	f, err := c.folder().Fabric(e.ctx, c.At)
 	if err != nil {
 		return err
 	}
-	p, err := policy.Recorded(s.Manager.Policy)
+	p, err := policy.Recorded(f.Manager.Policy)
 	if err != nil {
 		return err
 	}
-	lanes, err := s.files.Lanes(s.Model)
+	lanes, err := new(formats.Files).Lanes(&formats.Model{Fabric: f})
 	if err != nil {
 		return err
 	}
-	files, err := formats.WriteFolder(c.Out, append(opensm.Export(s.Fabric, p), formats.Dumps(s.Fabric, lanes)...))
+	files, err := formats.WriteFolder(c.Out, append(opensm.Export(f, p), formats.Dumps(f, lanes)...))
 	if err != nil {
 		return err
 	}
