@@ -210,6 +210,10 @@ func (m *Imported) subnet() {
 	flag("sm_priority", "priority", "%d", 15)
 	flag("master_sm_priority", "elevated-priority", "%d", 15)
 	flag("sweep_interval", "sweep", "%ds", 1<<31)
+	m.file("node_name_map_name", "", func(path string) (string, error) {
+		m.Flags["node-name-map"] = path
+		return "node-name-map", nil
+	})
 	m.number("max_op_vls", 255, func(n uint64, o *Option) string {
 		if n == 0 || n >= uint64(mad.VLs15) {
 			return dismiss(o, "it sets no limit")

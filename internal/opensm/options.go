@@ -58,7 +58,7 @@ var fixed = map[string]struct{ value, remedy string }{
 	"sm_inactive":                         {"FALSE", "see weft run --observe"},
 	"babbling_port_policy":                {"FALSE", "see trap-limit"},
 	"use_original_extended_sa_rates_only": {"FALSE", "paths give a link's true rate: a rule under qos can limit it"},
-	"perfmgr":                             {"FALSE", "its settings are not converted"},
+	"perfmgr":                             {"FALSE", "its settings are not converted: see counters"},
 	"congestion_control":                  {"FALSE", "Weft leaves congestion control as it finds it"},
 	"enable_quirks":                       {"FALSE", "a rule under qos can limit the MTU of old adapters"},
 	"no_clients_rereg":                    {"FALSE", "Weft asks a host to register again only when it must"},
@@ -68,7 +68,6 @@ var fixed = map[string]struct{ value, remedy string }{
 // remedies say what to do about some of the options that are never supported.
 var remedies = map[string]string{
 	"virt_enabled":       "Weft does not manage NVIDIA's virtual ports: keep OpenSM if guests rely on them",
-	"node_name_map_name": "Weft calls nodes what they call themselves",
 	"event_plugin_name":  "consume Weft's events from NATS instead",
 	"prefix_routes_file": "Weft gives no paths to other subnets",
 }
