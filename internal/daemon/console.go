@@ -27,6 +27,8 @@ type console struct {
 	dropped atomic.Uint64
 	writer  sync.WaitGroup
 	up      bool
+
+	bringingUp atomic.Bool // from the claim to SUBNET UP
 }
 
 func newConsole(logger zerolog.Logger) *console {
@@ -56,6 +58,12 @@ func (c *console) queue(write func()) {
 }
 
 func (c *console) event(e events.Event) {
+	switch e.Body.(type) {
+	case *events.SubnetClaimed:
+		c.bringingUp.Store(true)
+	case *events.SubnetUp, *events.RoleChanged:
+		c.bringingUp.Store(false)
+	}
 	if level := c.level(e.Body); level >= c.logger.GetLevel() {
 		c.queue(func() {
 			c.logger.WithLevel(level).Uint64("seq", e.Seq).Str("kind", string(e.Body.Kind())).Msg(e.Body.String())

@@ -79,7 +79,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	if manager, err = replay.NewHost(l, port, log, o.Manager); err != nil {
 		return err
 	}
-	o.Bus.Changed = console.stream
+	o.Bus.Changed, o.Bus.Busy = console.stream, console.bringingUp.Load
 	if stream, err = bus.Start(o.State, log, o.Bus); err != nil {
 		return err
 	}

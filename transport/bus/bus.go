@@ -41,6 +41,9 @@ type Options struct {
 	// Outside, if it has a URL, replaces the embedded server.
 	Outside Outside
 
+	// Busy, if set, reports that the manager needs its core though it may be making no events. It is called on the bus's goroutine.
+	Busy func() bool
+
 	// Changed is called, on the bus's goroutine, when the address or the error in its Status changes.
 	Changed func(Status)
 }

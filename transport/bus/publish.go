@@ -31,6 +31,7 @@ const (
 	floodEvents = 2000
 	lull        = 250 * time.Millisecond
 	lullLimit   = 3 * time.Second
+	busyLimit   = 30 * time.Second // for a manager that says it is busy
 
 	// An empty stream is given no more of the past than this, which is about all that it could hold.
 	backfill = 1_000_000
@@ -204,10 +205,11 @@ func (p *publisher) pace(ctx context.Context) {
 }
 
 func (p *publisher) awaitLull(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, lullLimit)
-	defer cancel()
-	for ctx.Err() == nil && p.log.Appended() > p.position().Seq+floodEvents && p.quietFor() < lull {
-		sleep(ctx, longPause)
+	for began := time.Now(); ctx.Err() == nil && p.log.Appended() > p.position().Seq+floodEvents; sleep(ctx, longPause) {
+		waited, busy := time.Since(began), p.options.Busy != nil && p.options.Busy()
+		if flooding := p.quietFor() < lull && waited < lullLimit; !flooding && (!busy || waited > busyLimit) {
+			return
+		}
 	}
 }
 
