@@ -88,6 +88,7 @@ func (i *incident) conclude() {
 	}
 	if !i.repaired.IsZero() {
 		e.RepairSeconds = i.repaired.Sub(i.began).Seconds()
+		i.repairs.add(i.repaired.Sub(i.began))
 	}
 	i.id = 0
 	i.record(e)

@@ -99,6 +99,9 @@ type Manager struct {
 
 	lastHalt *blockage // of any discovery
 
+	sweeps, repairs Timings
+	sweepBegan      time.Time // zero between sweeps
+
 	discovery  *discovery
 	election   *election
 	guard      *guard
@@ -195,6 +198,10 @@ func (m *Manager) Stop(reason error) {
 // settled takes over when discovery has nothing more to find.
 func (m *Manager) settled() {
 	d := m.discovery
+	if !m.sweepBegan.IsZero() && d.pending == 0 {
+		m.sweeps.add(m.loop.Now().Sub(m.sweepBegan))
+		m.sweepBegan = time.Time{}
+	}
 	if d.root.num > 0 && !d.root.peer().valid() {
 		m.isolated()
 		return
@@ -251,11 +258,13 @@ type Status struct {
 	Traps      uint64         `json:"traps"`
 	SMPs       dispatch.Stats `json:"smps"`
 	SA         SAStats        `json:"sa"`
+	Sweeps     Timings        `json:"sweeps"`
+	Repairs    Timings        `json:"repairs"`
 }
 
 // Status reports what the manager is doing.
 func (m *Manager) Status() Status {
-	s := Status{Discovered: len(m.discovery.devices), Traps: m.traps.count, SMPs: m.dispatcher.Stats(), SA: m.admin.stats}
+	s := Status{Discovered: len(m.discovery.devices), Traps: m.traps.count, SMPs: m.dispatcher.Stats(), SA: m.admin.stats, Sweeps: m.sweeps, Repairs: m.repairs}
 	switch {
 	case m.stopped:
 		s.Phase = "stopped"

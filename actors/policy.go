@@ -44,6 +44,9 @@ func newGovernor(m *Manager) (*governor, error) {
 	if given != nil && !m.config.DiscardPartitions {
 		m.config.PolicyError = cmp.Or(m.config.PolicyError, given.Discards(kept))
 	}
+	if given != nil && m.config.PolicyError == nil && len(kept.Tenants) > 0 {
+		given, m.config.PolicyError = given.WithTenants(kept.Tenants)
+	}
 	var secrets policy.Secrets
 	switch {
 	case given != nil && m.config.PolicyError == nil:
@@ -72,6 +75,14 @@ func (m *Manager) RefusePolicy(reason error) {
 	e := &events.PolicyRefused{Error: reason.Error()}
 	m.record(e)
 	m.raise(events.Port{}, causePolicy, e.String())
+}
+
+// Tenants lists the members that were added to partitions through the API.
+func (m *Manager) Tenants() []policy.Tenant {
+	if c := m.governor.change; c != nil && c.policy != nil {
+		return c.policy.Tenants
+	}
+	return m.governor.policy.Tenants
 }
 
 // Apply puts a configuration's policy and keys in force, whole or not at all. It calls done once the ports hold it.

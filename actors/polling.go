@@ -50,6 +50,7 @@ func (m *Manager) every(period time.Duration, work func()) {
 func (m *Manager) sweep() {
 	m.dispatcher.BeginSweep()
 	for _, sw := range m.discovery.switches() {
+		m.sweepBegan = m.loop.Now()
 		m.discovery.surveyChanges(sw, dispatch.Background)
 	}
 	if _, failed := m.model.Problem(events.Port{}, causeRouting); failed {

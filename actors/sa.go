@@ -15,10 +15,11 @@ import (
 
 // SAStats counts the subnet administrator's work.
 type SAStats struct {
-	Requests       uint64 `json:"requests"`
-	Unanswered     uint64 `json:"unanswered"` // too early, too many, with a wrong key, or from nowhere
-	Reports        uint64 `json:"reports"`    // retries included
-	ReportsDropped uint64 `json:"reports_dropped"`
+	Requests       uint64  `json:"requests"`
+	Unanswered     uint64  `json:"unanswered"` // too early, too many, with a wrong key, or from nowhere
+	Reports        uint64  `json:"reports"`    // retries included
+	ReportsDropped uint64  `json:"reports_dropped"`
+	Latency        Timings `json:"latency"` // from a request's arrival to its answer
 }
 
 // administrator connects the subnet administrator to the port, the model and the devices.
@@ -77,10 +78,12 @@ func (a *administrator) receive(header *mad.Header, packet transport.Packet) {
 		a.stats.Unanswered++
 	default:
 		a.stats.Requests++
+		arrived := a.loop.Now()
 		if reply, later := a.logic.Handle(a.model, packet); later != nil {
 			a.queries.add(later)
 		} else {
 			a.reply(packet.Address, reply)
+			a.stats.Latency.add(a.loop.Now().Sub(arrived))
 		}
 	}
 }

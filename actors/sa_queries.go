@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/sa"
@@ -38,6 +39,7 @@ type query struct {
 	missing  []sa.Reading
 	reading  int
 	failed   bool
+	arrived  time.Time
 }
 
 func (s *queries) add(request *sa.Query) {
@@ -47,7 +49,7 @@ func (s *queries) add(request *sa.Query) {
 		s.stats.Unanswered++
 		return
 	}
-	q := &query{Query: request}
+	q := &query{Query: request, arrived: s.loop.Now()}
 	s.count++
 	if s.waiting[q.From.LID] = append(line, q); len(line) == 0 {
 		s.fresh = append(s.fresh, q)
@@ -90,6 +92,7 @@ func shift[T any](queue *[]*T) *T {
 
 func (s *queries) finish(q *query, reply []byte) {
 	s.reply(q.From, reply)
+	s.stats.Latency.add(s.loop.Now().Sub(q.arrived))
 	s.count, s.begun = s.count-1, s.begun-1
 	line := s.waiting[q.From.LID]
 	if shift(&line); len(line) == 0 {

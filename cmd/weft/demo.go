@@ -9,12 +9,14 @@ import (
 	"github.com/weft-fabric/weft/internal/daemon"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/shapes"
+	"github.com/weft-fabric/weft/internal/web"
 	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/transport"
 )
 
 type demoCommand struct {
 	Fabric string        `arg:"" optional:"" default:"ft2:36" help:"A fabric file, or a shape such as ft3:16:8."`
+	HTTP   string        `name:"http" help:"Serve the web page here." default:"127.0.0.1:0" placeholder:"ADDR"`
 	State  string        `help:"Keep the state in this folder. By default it is temporary." placeholder:"DIR"`
 	Every  time.Duration `help:"The time between one fault or recovery and the next. 0 for none." default:"3s"`
 	recordFlags
@@ -44,5 +46,5 @@ func (c demoCommand) Run(e *env) error {
 		return port, err
 	}
 	config := actors.Config{Release: release(), Sweep: 10 * time.Second, Counters: &counters.Options{Seconds: float64(2 + model.IDs()/1000)}}
-	return daemon.Run(e.ctx, daemon.Options{State: c.State, Open: open, Manager: config, Console: console, Record: c.request()})
+	return daemon.Run(e.ctx, daemon.Options{State: c.State, Open: open, Manager: config, Console: console, HTTP: web.Options{Address: c.HTTP}, Record: c.request()})
 }

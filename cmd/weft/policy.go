@@ -45,6 +45,9 @@ func (c planCommand) Run(e *env, line *kong.Context) (err error) {
 		return errors.New("there is no configuration to plan: give --config FILE or --partitions FILE")
 	}
 	next, err := loadConfig(files, line)
+	if err == nil {
+		next, err = next.WithTenants(old.Policy.Tenants)
+	}
 	if err != nil {
 		return err
 	}

@@ -37,6 +37,7 @@ type runCommand struct {
 	namesFlag
 	engineFlags  `group:"Routing:"`
 	historyFlags `group:"Log and stream:"`
+	httpFlags    `group:"Web page, API and metrics:"`
 	recordFlags  `group:"Recording:"`
 
 	Once              bool          `help:"Bring the fabric up, then exit."`
@@ -113,7 +114,7 @@ func (c runCommand) options(e *env) daemon.Options {
 		window = hardwareWindow
 	}
 	return daemon.Options{
-		State: c.State, Open: c.open, Console: e.console(c.Verbose), Store: c.store(), Bus: c.bus(), Record: c.request(),
+		State: c.State, Open: c.open, Console: e.console(c.Verbose), Store: c.store(), Bus: c.bus(), HTTP: c.web(), Record: c.request(),
 		Manager: actors.Config{
 			Release: release(), Prefix: c.Prefix, LMC: mad.LMC(c.LMC), Priority: c.Priority, ElevatedPriority: c.ElevatedPriority,
 			Sweep: c.Sweep, Grace: c.Grace, TrapLimit: int(c.TrapLimit),

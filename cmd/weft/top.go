@@ -1,6 +1,6 @@
 package main
 
-import "github.com/weft-fabric/weft/internal/daemon"
+import "github.com/weft-fabric/weft/internal/web"
 
 type topCommand struct {
 	stateFlag
@@ -8,7 +8,7 @@ type topCommand struct {
 }
 
 func (c topCommand) Run(e *env) error {
-	top, err := daemon.Top.Call(e.ctx, c.folder(), daemon.TopRequest{Limit: c.Limit})
+	top, err := web.Top.Call(e.ctx, c.folder(), web.TopRequest{Limit: c.Limit})
 	if err != nil {
 		return err
 	}

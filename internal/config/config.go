@@ -149,7 +149,7 @@ func (c *Config) parse(text string, doc *document) error {
 func (c *Config) Record() *events.PolicyApplied {
 	sections := c.Sections
 	sections.Flags = c.PublicFlags()
-	spec, _ := json.Marshal(c.Policy.Spec) // neither holds what JSON cannot
+	spec, _ := json.Marshal(c.Policy.Written()) // neither holds what JSON cannot
 	settings, _ := json.Marshal(sections)
 	return &events.PolicyApplied{Config: c.Config, Partitions: c.Partitions, Policy: string(spec), Settings: string(settings)}
 }
@@ -196,6 +196,15 @@ func (c *Config) Discards(old *policy.Policy) error {
 	}
 	return errors.New("the configuration has no partitions, and the one in force has: is it cut off? " +
 		"To make every host a full member of one partition, pass --discard-partitions")
+}
+
+// WithTenants returns the configuration with other tenants. Files hold none, so a new one inherits those in force.
+func (c *Config) WithTenants(tenants []policy.Tenant) (*Config, error) {
+	next, spec := *c, c.Policy.Written()
+	spec.Tenants = tenants
+	var err error
+	next.Policy, err = policy.New(spec)
+	return &next, err
 }
 
 // Absolute makes the paths mean the same to any process.

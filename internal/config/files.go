@@ -19,7 +19,7 @@ func (c *Config) resolve(doc *document) error {
 	key := func(into **mad.Key) func(string) error {
 		return func(path string) (err error) {
 			*into = new(mad.Key)
-			if err := private(path); err != nil {
+			if err := Private(path); err != nil {
 				return err
 			}
 			**into, err = ReadKey(path)

@@ -68,7 +68,7 @@ func usable(r *rules.Rule) (err error) {
 
 // ReadURL reads a file that holds a secret URL. No error quotes it.
 func ReadURL(path string) (string, error) {
-	if err := private(path); err != nil {
+	if err := Private(path); err != nil {
 		return "", err
 	}
 	text, err := formats.ReadText(path)
@@ -89,7 +89,8 @@ func ReadURL(path string) (string, error) {
 	return "", fmt.Errorf("%s must hold one URL, beginning with https:// or http://, and nothing else but # comments", path)
 }
 
-func private(path string) error {
+// Private refuses a file of secrets that others may read.
+func Private(path string) error {
 	if info, err := os.Stat(path); err == nil && info.Mode()&0o077 != 0 {
 		return fmt.Errorf("others may read %s: run chmod 600 on it", path)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"reflect"
 
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/store"
@@ -30,6 +31,35 @@ func Handle[Request, Reply any](s *Server, c Command[Request, Reply], handle fun
 		return json.NewEncoder(w).Encode(reply)
 	})
 }
+
+// Access is what a command does, and so who may give it from outside the state folder.
+type Access bool
+
+// The kinds of access.
+const (
+	Reads   Access = false
+	Changes Access = true
+)
+
+// Operation describes a command of the public API.
+type Operation struct {
+	Name           string
+	Access         Access
+	Summary        string
+	Request, Reply reflect.Type
+}
+
+// Publish is Handle for a command that the HTTP API offers too. One that names a file must not be.
+func Publish[Request, Reply any](s *Server, c Command[Request, Reply], access Access, summary string, handle func(context.Context, Request) (Reply, error)) {
+	Handle(s, c, handle)
+	s.public = append(s.public, Operation{string(c), access, summary, reflect.TypeFor[Request](), reflect.TypeFor[Reply]()})
+}
+
+// Operations lists the published commands.
+func (s *Server) Operations() []Operation { return s.public }
+
+// ServeHTTP answers any command, published or not, at POST /v1/name.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
 
 // Await is for handlers: it runs start on the loop, and waits until that or something later calls done.
 func Await[Reply any](ctx context.Context, l *loop.Loop, start func(done func(Reply, error))) (none Reply, err error) {

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"os"
+	"reflect"
 	"sync"
 	"time"
 
@@ -52,6 +54,7 @@ type Server struct {
 	http    *http.Server
 	serving sync.WaitGroup
 	folds   chan struct{}
+	public  []Operation
 }
 
 var errStopping = errors.New("the manager is stopping")
@@ -63,10 +66,14 @@ func NewServer(state string, m Manager) *Server {
 		mux: http.NewServeMux(), folds: make(chan struct{}, maxFolds),
 	}
 	s.http = &http.Server{Handler: s.mux, ReadHeaderTimeout: 10 * time.Second}
-	Handle(s, statusCommand, func(ctx context.Context, _ struct{}) (Status, error) { return s.status(ctx) })
+	Publish(s, statusCommand, Reads, "The health of the fabric and its manager.", func(ctx context.Context, _ struct{}) (Status, error) { return s.Status(ctx) })
 	Handle(s, verifyCommand, func(ctx context.Context, _ struct{}) (store.Report, error) { return s.verify(ctx) })
 	route(s, "fabric", "application/cbor", s.writeFabric)
 	route(s, "events", "application/jsonl", s.writeEvents)
+	s.public = append(s.public, Operation{
+		"events", Reads, "Events, one a line. When following, a line with a bare number says how far the log has been searched.",
+		reflect.TypeFor[search](), reflect.TypeFor[events.Event](),
+	})
 	route(s, "backup", "application/x-tar", func(ctx context.Context, _ struct{}, w http.ResponseWriter) error {
 		s.settle(ctx)
 		return s.backup(ctx, w)
@@ -145,7 +152,8 @@ func (s *Server) settle(ctx context.Context) {
 	_, _ = Await(ctx, s.Loop, func(done func(struct{}, error)) { s.Log.Sync(func(err error) { done(struct{}{}, err) }) })
 }
 
-func (s *Server) status(context.Context) (Status, error) {
+// Status tells how the fabric and its manager are.
+func (s *Server) Status(context.Context) (Status, error) {
 	var f *fabric.Fabric
 	var live *Live
 	var failure error
@@ -165,25 +173,33 @@ func (s *Server) status(context.Context) (Status, error) {
 	if s.Bus != nil {
 		status.Stream = new(s.Bus.Status())
 	}
+	status.Faults = status.faults()
 	return status, nil
 }
 
-func (s *Server) writeFabric(ctx context.Context, at history.Moment, w http.ResponseWriter) (err error) {
-	var f *fabric.Fabric
+// Fabric returns the fabric at a moment; for the zero Moment, as it is now.
+func (s *Server) Fabric(ctx context.Context, at history.Moment) (*fabric.Fabric, error) {
 	if at.IsZero() {
-		if !s.Loop.Do(func() { f = s.Log.Fabric().Snapshot() }) {
-			return errStopping
-		}
-		return store.WriteFabric(w, f)
+		return Await(ctx, s.Loop, func(done func(*fabric.Fabric, error)) { done(s.Log.Fabric().Snapshot(), nil) })
 	}
 	s.settle(ctx)
 	select {
 	case s.folds <- struct{}{}:
-		f, err = s.fabric(ctx, at)
-		<-s.folds
+		defer func() { <-s.folds }()
+		return s.fabric(ctx, at)
 	case <-ctx.Done():
-		err = ctx.Err()
+		return nil, ctx.Err()
 	}
+}
+
+// Events yields the events that match a query. An error ends the sequence.
+func (s *Server) Events(ctx context.Context, q history.Query) iter.Seq2[events.Event, error] {
+	s.settle(ctx)
+	return s.events(ctx, search{Query: q})
+}
+
+func (s *Server) writeFabric(ctx context.Context, at history.Moment, w http.ResponseWriter) error {
+	f, err := s.Fabric(ctx, at)
 	if err != nil {
 		return err
 	}

@@ -150,3 +150,11 @@ func joined(text, detail string) string {
 	}
 	return text + ": " + detail
 }
+
+// Passive reports whether the manager has read the fabric, and leaves it to another.
+func (s Status) Passive() bool {
+	return s.Live != nil && (s.Live.Activity == "observing" || s.Live.Activity == "standing by")
+}
+
+// Ready reports whether the manager is doing its job, whatever the fabric's own faults.
+func (s Status) Ready() bool { return s.Running && s.Stopped == nil && (s.Up != nil || s.Passive()) }

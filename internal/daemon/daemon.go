@@ -17,6 +17,7 @@ import (
 	"github.com/weft-fabric/weft/internal/control"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/replay"
+	"github.com/weft-fabric/weft/internal/web"
 	"github.com/weft-fabric/weft/store"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/bus"
@@ -33,6 +34,7 @@ type Options struct {
 	Store   store.Options
 	Bus     bus.Options
 	Record  replay.Request // from the start, if it has a path
+	HTTP    web.Options
 	Console zerolog.Logger
 
 	// A configuration is read again from Files, by Load, at each Hangup. Applied sees it on the loop.
@@ -44,6 +46,11 @@ type Options struct {
 
 // Run manages a fabric until ctx ends or the manager stops.
 func Run(ctx context.Context, o Options) (err error) {
+	site, err := web.Listen(o.HTTP)
+	if err != nil {
+		return err
+	}
+	defer site.Close()
 	l := loop.New(uint64(time.Now().UnixNano()))
 	defer l.Close()
 	port, err := o.Open(l)
@@ -96,6 +103,7 @@ func Run(ctx context.Context, o Options) (err error) {
 			return err
 		}
 	}
+	backend := publish(server, reload)
 	l.Do(func() {
 		if err = server.Listen(); err == nil {
 			manager.Start()
@@ -107,6 +115,11 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer server.Close()
+	if site != nil {
+		site.Serve(backend)
+		defer site.Close() // before the log is
+		console.queue(func() { o.Console.Info().Msg("the web page is at " + site.URL()) })
+	}
 	defer context.AfterFunc(ctx, func() { l.Do(func() { manager.Stop(nil) }) })()
 	hangups, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -136,8 +149,9 @@ func serve(state string, parts control.Manager, manager *replay.Host) *control.S
 		return control.Live{Activity: s.Phase, SMPs: s.SMPs.Sent, Retries: s.SMPs.Retries, Timeouts: s.SMPs.Timeouts, Traps: s.Traps, Managers: manager.Managers()}
 	}
 	server := control.NewServer(state, parts)
-	control.Handle(server, Top, top(parts.Loop, manager))
-	handle(server, parts.Loop, Operate, manager.Execute)
+	control.Publish(server, Operate, control.Changes, "Drain, undrain, disable, enable or bounce a target; or led on, led off, sweep, rebalance or handover.", func(ctx context.Context, c actors.Command) (actors.Outcome, error) {
+		return control.Await(ctx, parts.Loop, func(done func(actors.Outcome, error)) { manager.Execute(c, done) })
+	})
 	handle(server, parts.Loop, Level, manager.Level)
 	handle(server, parts.Loop, Cables, manager.Cables)
 	return server

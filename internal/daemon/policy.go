@@ -49,6 +49,9 @@ func (r *reloader) apply(ctx context.Context, request ApplyRequest) (*policy.Cha
 	c, err := r.read(request.Over(*r.files.Load()))
 	var before *events.PolicyApplied
 	changes, err := control.Await(ctx, r.loop, func(done func(*policy.Changes, error)) {
+		if tenants := r.manager.Tenants(); err == nil && len(tenants) > 0 {
+			c, err = c.WithTenants(tenants)
+		}
 		if err != nil {
 			r.manager.RefusePolicy(err)
 			done(nil, err)

@@ -20,11 +20,13 @@ type Spec struct {
 	Links      Links            `json:"links,omitzero"`
 	Cabling    Cabling          `json:"cabling,omitzero"`
 	LIDs       Pins             `json:"lids,omitzero"`
+	Tenants    []Tenant         `json:"tenants,omitzero" config:"-"` // added through the API
 }
 
 // Policy is a Spec that has been checked and indexed. It never changes, so any goroutine may use it.
 type Policy struct {
 	Spec
+	written    []Partition // before the tenants joined
 	sets       sets
 	partitions map[PKey]*Partition
 	rules      []rule
@@ -45,8 +47,8 @@ func errorAt(value, format string, args ...any) error {
 
 // New checks a Spec, which must not change afterwards.
 func New(spec Spec) (*Policy, error) {
-	p := &Policy{Spec: spec}
-	for _, step := range []func() error{p.indexGroups, p.indexPartitions, p.indexRules, p.checkPins} {
+	p := &Policy{Spec: spec, written: spec.Partitions}
+	for _, step := range []func() error{p.admitTenants, p.indexGroups, p.indexPartitions, p.indexRules, p.checkPins} {
 		if err := step(); err != nil {
 			return nil, err
 		}

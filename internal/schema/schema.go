@@ -22,12 +22,12 @@ type envelope struct {
 
 // Events is the schema of one event. It admits unknown kinds and fields, which later releases add.
 func Events() *jsonschema.Schema {
-	s := of(reflect.TypeFor[envelope]())
+	s := Of(reflect.TypeFor[envelope]())
 	s.Version, s.Title, s.Definitions = jsonschema.Version, "Weft event", jsonschema.Definitions{}
 	s.Properties.Set("version", &jsonschema.Schema{Const: events.Version})
 	s.Required = append(s.Required, "data")
 	for _, kind := range events.Kinds() {
-		s.Definitions[string(kind)] = of(reflect.TypeOf(events.New(kind)))
+		s.Definitions[string(kind)] = Of(reflect.TypeOf(events.New(kind)))
 		s.AllOf = append(s.AllOf, &jsonschema.Schema{
 			If: with("kind", &jsonschema.Schema{Const: kind}), Then: with("data", &jsonschema.Schema{Ref: "#/$defs/" + string(kind)}),
 		})
@@ -41,7 +41,8 @@ func with(name string, property *jsonschema.Schema) *jsonschema.Schema {
 	return s
 }
 
-func of(t reflect.Type) *jsonschema.Schema {
+// Of is the schema of a type, as package json writes it.
+func Of(t reflect.Type) *jsonschema.Schema {
 	r := jsonschema.Reflector{Anonymous: true, DoNotReference: true, AllowAdditionalProperties: true, Mapper: special}
 	s := r.ReflectFromType(t)
 	s.Version = ""
@@ -56,6 +57,8 @@ func special(t reflect.Type) *jsonschema.Schema {
 	switch {
 	case t == reflect.TypeFor[time.Time]():
 		return nil
+	case t == reflect.TypeFor[events.Event]():
+		return Of(reflect.TypeFor[envelope]())
 	case t == reflect.TypeFor[mad.GUID]():
 		return &jsonschema.Schema{Type: "string", Pattern: "^0x[0-9a-f]{16}$"}
 	case t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
@@ -63,7 +66,7 @@ func special(t reflect.Type) *jsonschema.Schema {
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8 && special(t.Elem()) == nil:
 		return orNull(&jsonschema.Schema{Type: "string", ContentEncoding: "base64"})
 	case t.Kind() == reflect.Slice:
-		return orNull(&jsonschema.Schema{Type: "array", Items: of(t.Elem())})
+		return orNull(&jsonschema.Schema{Type: "array", Items: Of(t.Elem())})
 	}
 	return nil
 }
