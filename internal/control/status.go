@@ -23,12 +23,12 @@ type Status struct {
 	Faults  []string `json:"faults"` // all that is wrong, in a few words each
 
 	fabric.Census
-	Started  *events.ManagerStarted `json:"started"`
-	Role     *events.RoleChanged    `json:"role"`
-	Master   *events.SubnetClaimed  `json:"master"`
-	Up       *events.SubnetUp       `json:"up"`
-	Stopped  *events.ManagerStopped `json:"stopped"`
-	Routes   *events.RoutesPlanned  `json:"routes"`
+	Started  *events.ManagerStarted `json:"started" jsonschema:"nullable"`
+	Role     *events.RoleChanged    `json:"role" jsonschema:"nullable"`
+	Master   *events.SubnetClaimed  `json:"master" jsonschema:"nullable"`
+	Up       *events.SubnetUp       `json:"up" jsonschema:"nullable"`
+	Stopped  *events.ManagerStopped `json:"stopped" jsonschema:"nullable"`
+	Routes   *events.RoutesPlanned  `json:"routes" jsonschema:"nullable"`
 	Problems []events.Problem       `json:"problems"`
 	Holds    []events.Hold          `json:"holds"`
 	Log      store.Extent           `json:"log"`

@@ -65,7 +65,7 @@ func writePorts(w io.Writer, f *fabric.Fabric, table *counters.Table) {
 	}
 	e.rates("infiniband_switch_port_", ports["switch"])
 	e.rates("infiniband_hca_", nodes["hca"])
-	e.family("weft_port_counter_stuck", "gauge", "1 for a counter that is stuck at its maximum.")
+	e.family("weft_port_stuck", "gauge", "1 for a counter that is stuck at its maximum.")
 	for _, group := range [...][]subject{ports["switch"], ports["hca"]} {
 		for _, s := range group {
 			if s.counters != nil && s.counters.Stuck != 0 {

@@ -58,7 +58,9 @@ export function place(view, focus, width, height) {
   const tiers = d3.sort(d3.groups(shown, (node) => node.tier), ([tier]) => tier);
   const cells = new Map(), boxes = [], rows = [];
   const span = width - margin.left - margin.right, depth = height - margin.top - margin.bottom;
-  const hostsTop = margin.top + 0.8 * depth, pitch = (0.7 * depth) / Math.max(tiers.length - 0.75, 1);
+  // A few stray switches above the top of a tree take little height.
+  const heights = d3.cumsum(tiers, ([, switches], row) => (row === 0 ? 0 : row > 1 && switches.length <= 4 ? 0.35 : row > 1 ? 1.4 : 1));
+  const hostsTop = margin.top + 0.8 * depth, pitch = (0.66 * depth) / Math.max(heights.at(-1) ?? 0, 1);
 
   const lowest = tiers[0]?.[0];
   const hosts = view.hosts.filter((host) => !wanted || host.near.some((node) => wanted.has(node)));
@@ -73,11 +75,11 @@ export function place(view, focus, width, height) {
     const alone = switches.length <= mostInRow || switches.every((node) => focus?.includes(node));
     let units = alone ? switches.map((node) => [node]) : d3.groups(switches, (node) => node.group).map(([, members]) => members);
     if (row > 0) units = d3.sort(units, (unit) => Math.round(d3.mean(unit.flatMap((node) => node.near), (node) => cells.get(node)?.box.x) / 20));
-    const slot = span / (units.length + (row === 0 && strays ? 1 : 0)), y = margin.top + 0.7 * depth - row * pitch;
+    const slot = span / (units.length + (row === 0 && strays ? 1 : 0)), y = margin.top + 0.7 * depth - heights[row] * pitch;
     rows.push({ y, label: tier === 1 ? "LEAVES" : `TIER ${tier}` });
     units.forEach((nodes, i) => {
       const x = margin.left + (i + 0.5) * slot, below = row === 0 ? nodes.flatMap((node) => homes.get(node) ?? []) : [];
-      add({ nodes, x, y, slot, room: Math.min(0.5 * pitch, 0.13 * depth), alone });
+      add({ nodes, x, y, slot, room: Math.min(0.45 * pitch, 0.13 * depth), alone });
       if (below.length) add({ nodes: below, x, slot, room: 0.17 * depth, hosts: true, parent: nodes }, hostsTop);
     });
     if (row === 0 && strays) add({ nodes: strays, x: margin.left + span - slot / 2, slot, room: 0.17 * depth, hosts: true }, hostsTop);

@@ -30,7 +30,7 @@ function portFacts(port) {
   const { peer, signal, rates } = port;
   return [
     ["State", port.state], ["Cable to", peer && portName(peer)], ["Link", signal && `${signal.width} ${signal.speed}, MTU ${signal.mtu}, ${signal.vls}`],
-    ["Port GUID", port.guid], ["LID", port.lid], ["P_Keys", port.pkeys?.join(" ")],
+    ["Port GUID", port.guid], ["LID", port.lid], ["P_Keys", port.pkeys?.map(d3.format("#06x")).join(" ")],
     ["Sends", rates && rate(rates.sent_bytes_per_second)], ["Receives", rates && rate(rates.received_bytes_per_second)],
     ["Errors a minute", rates?.errors_per_minute.toFixed(1)],
     ...Object.entries(port.counters ?? {}).map(([name, total]) => [name, number(total) + (port.stuck?.includes(name) ? " (stuck)" : "")]),
@@ -48,7 +48,7 @@ export function nodePanel(node, details, close) {
       make("span", {}, port.peer ? portName(port.peer) : link?.state ?? port.state),
       make("span", { className: "faint" }, port.rates ? d3.format(".0%")(port.load ?? 0) : ""));
     return make("details", { id, open: opened.has(id) || details.ports.length === 1 }, summary,
-      make("dl", {}, ...portFacts(port).flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, value)])));
+      make("dl", {}, ...portFacts(port).map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value)))));
   });
   return [
     make("h3", {}, node.name || node.guid, make("button", { onclick: close, ariaLabel: "Close" }, "×")),

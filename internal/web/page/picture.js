@@ -72,8 +72,8 @@ export class Picture {
       .filter(([a, b]) => a !== b).map(([a, b, links]) => ({ ends: [boxes[a], boxes[b]], links }));
     const weight = (bundle) => Math.min(Math.round(Math.log2(bundle.links.length) / 2) + 1, 4);
     paths("wires", d3.sort(bundles, (bundle) => loadOf(bundle.links)), (bundle) => `${weight(bundle)} ${mode === "load" ? heat(loadOf(bundle.links)) : "#5d7ea6"}`, (bundle) => wire(...bundle.ends))
-      .style("stroke", ([style]) => style.slice(2)).style("stroke-width", ([, alike]) => 0.7 * weight(alike[0]))
-      .style("opacity", (selected || path.length ? 0.5 : 1) * (mode === "load" ? 1.7 : 1) * (bundles.length > 300 ? 0.27 : 0.5));
+      .style("stroke", ([style]) => style.slice(2)).style("stroke-width", ([, alike]) => (bundles.length > 300 ? 0.5 : 0.8) * weight(alike[0]))
+      .style("opacity", (selected || path.length ? 0.5 : 1) * (mode === "load" ? 1.7 : 1) * (bundles.length > 300 ? 0.36 : 0.55));
 
     this.layers.boxes.selectAll("rect").data(boxes.filter((box) => !box.alone)).join("rect").attr("rx", 3)
       .attr("x", (box) => box.x - box.w / 2).attr("y", (box) => box.y - box.h / 2).attr("width", (box) => box.w).attr("height", (box) => box.h);

@@ -1,0 +1,65 @@
+// What a user does on the page, and must then see. Each scene is given the hostile node's name.
+const $ = (selector) => document.querySelector(selector);
+const labels = () => [...document.querySelectorAll(".labels text")].map((label) => label.textContent);
+const painted = (colour) => [...document.querySelectorAll(".cells path")].some((path) => path.style.fill.includes(colour));
+
+async function until(check) {
+  for (const deadline = Date.now() + 30000; !check(); await new Promise((wake) => setTimeout(wake, 20))) {
+    if (Date.now() > deadline) throw new Error(`never so: ${check}; the page says: ${document.body.innerText.slice(0, 900)}`);
+  }
+}
+
+const says = (selector, words) => until(() => $(selector)?.textContent.includes(words));
+
+function enter(selector, value, event = "input") {
+  $(selector).value = value;
+  $(selector).dispatchEvent(new Event(event));
+}
+
+const scenes = {
+  async search(hostile) {
+    await says("#verdict", "All sound");
+    await until(() => labels().includes("spine3") && labels().includes("leaf7"));
+    enter("#search", "ONERROR");
+    $("#found button").click();
+    await says("#node h3", hostile);
+    await says("#node", "leaf1 : 2");
+    await says("#node", "PortXmitData");
+    $("#load").click();
+    await until(() => painted("rgb") && !painted("sound"));
+    $("#health").click();
+  },
+  async trace(hostile) {
+    enter("#from", "node00031");
+    enter("#to", "nosuch");
+    $("#trace button").click();
+    await says("#hops", "nothing in the fabric");
+    enter("#to", hostile);
+    $("#trace button").click();
+    await says("#hops", `leaf1 : 2 → ${hostile}`);
+  },
+  async history(hostile) {
+    await says("#verdict", "8 links lost");
+    await says("#incidents", hostile);
+    await until(() => painted("lost") && labels().includes("leaf1"));
+    const tick = parseFloat($("#ticks i").style.left) / 100;
+    enter("#slider", 0.9 * tick);
+    await says("#verdict", "All sound");
+    await says("#census", "12 switches");
+    await until(() => !painted("lost"));
+    enter("#moment", "2001-02-03 04:05", "change");
+    await says("#verdict", "does not reach back");
+    $("#live").click();
+    await says("#census", "11 switches");
+    await until(() => !window.hit && !$("body script, body img"));
+  },
+  alone: () => says("#verdict", "does not answer"),
+  async drill() {
+    await until(() => labels().includes("8 switches") && $("#back").hidden);
+    const { x, y, width, height } = $(".boxes rect").getBoundingClientRect();
+    $("#fabric").dispatchEvent(new MouseEvent("click", { clientX: x + width / 2, clientY: y + height / 2 }));
+    await until(() => !$("#back").hidden && labels().filter((text) => text === "8 hosts").length === 8);
+    $("#back").click();
+    await until(() => labels().includes("8 switches"));
+  },
+};
