@@ -58,7 +58,7 @@ func compileCondition(text Condition, leaf reflect.Type) (c condition, err error
 	const longest = 200
 	parts := conditionForm.FindStringSubmatch(strings.ToValidUTF8(string(text), "?"))
 	value, sample := parts[2], reflect.New(leaf)
-	parser, spelt := sample.Interface().(encoding.TextUnmarshaler)
+	parser, spelt := reflect.TypeAssert[encoding.TextUnmarshaler](sample)
 	c.operator = parts[1]
 	ordered := c.operator != "" && c.operator != "!="
 	switch numeric := numberOf(sample.Elem()) != nil; {
