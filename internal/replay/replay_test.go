@@ -18,6 +18,7 @@ import (
 	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/config"
+	"github.com/weft-fabric/weft/internal/counters"
 	"github.com/weft-fabric/weft/internal/history"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/policy"
@@ -51,7 +52,7 @@ func requireEqual[T any](t testing.TB, what string, want, got []T) {
 func TestFaultsTimeoutsAndCommandsReplay(t *testing.T) {
 	var timeouts, traps uint64
 	for seed := range uint64(4) {
-		s := newSite(t, []string{"ft3:4:4", "torus:3:3:1:1"}[seed%2], seed, rough, actors.Config{Sweep: time.Second})
+		s := newSite(t, []string{"ft3:4:4", "torus:3:3:1:1"}[seed%2], seed, rough, actors.Config{Sweep: time.Second, Counters: &counters.Options{Seconds: 3}})
 		s.record(0)
 		s.start()
 		s.Must(s.Silence(trunk(s).GUID, true))
@@ -177,19 +178,21 @@ func TestRealTimeReplays(t *testing.T) {
 	s := &site{World: &simtest.World{T: t, Loop: l, Fabric: sim.New(l, model, rough)}, log: &simtest.Log{}}
 	port, err := s.Attach("")
 	s.Must(err)
-	incidents := make(chan struct{}, 100)
+	faults := make(chan struct{}, 1<<16)
 	s.host, err = replay.NewHost(l, port, s.log, actors.Config{Sweep: 100 * time.Millisecond, Recorded: func(e events.Event) {
 		switch e.Body.(type) {
 		case *events.SubnetUp:
 			s.Misbehave(20*time.Millisecond, func(string) {})
-		case *events.Incident:
-			incidents <- struct{}{}
+		case *events.LinkDown:
+			faults <- struct{}{}
 		}
 	}})
 	s.Must(err)
 	s.record(0)
 	l.Do(s.host.Start)
-	<-incidents
+	for range 10 {
+		<-faults
+	}
 	l.Close()
 	s.host.Close()
 	s.requireSame()

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weft-fabric/weft/events"
@@ -176,7 +177,7 @@ func (m *Matcher) inGroup(p events.Port, group string) bool {
 
 func (m *Match) tally() *tally {
 	c, id := m.counter, subjectID{m.Subject.GUID, m.Subject.Num}
-	switch c.Per {
+	switch strings.ToLower(c.Per) {
 	case "node":
 		id.port = 0
 	case "fabric":

@@ -85,7 +85,7 @@ func (r *Rule) checkCounting() error {
 		return errors.New("count and within go together, as in count: 3, within: 10m")
 	case max(r.Within, r.cooldown()) > maxSpan:
 		return fmt.Errorf("within is %v and cooldown %v, and the most is %v", r.Within, r.cooldown(), maxSpan)
-	case !slices.Contains([]string{"", "port", "node", "fabric"}, r.Per):
+	case !slices.Contains([]string{"", "port", "node", "fabric"}, strings.ToLower(r.Per)):
 		return fmt.Errorf("per is %.40q: it must be port, node or fabric", r.Per)
 	}
 	return nil
