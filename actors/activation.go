@@ -52,6 +52,18 @@ func (a *activation) add(devices ...*device) {
 	}
 }
 
+// finished reports whether a round would find nothing to do at a device.
+func (a *activation) finished(dev *device) bool {
+	for e := range dev.ends() {
+		hasState := e.peer().valid() || e.num == 0 && dev.switchInfo.EnhancedPort0
+		if hasState && e.state() != mad.PortActive || e.socket().agent != nil && !e.socket().met || isManager(e) {
+			return false
+		}
+	}
+	_, failed := a.failed[dev]
+	return !failed
+}
+
 // take returns the devices that wait, with those at the far end of their inactive links.
 func (a *activation) take() []*device {
 	for _, dev := range a.waiting.take() {
@@ -201,9 +213,16 @@ func (r *round) startCold() {
 
 // each orders a job of every device that needs one, and goes on when all have ended.
 func (r *round) each(job func(*device) task, next func()) {
+	if !r.mayWrite() {
+		// No later step may build on one that was left out.
+		for _, dev := range r.devices {
+			r.failed.add(dev)
+		}
+		r.devices, r.lost = nil, true
+	}
 	var all barrier
 	for _, dev := range r.devices {
-		if t := job(dev); t != nil && r.mayWrite() {
+		if t := job(dev); t != nil {
 			done := all.add()
 			r.tell(dev, t, r.priority, func(err error) {
 				if err != nil {

@@ -330,11 +330,7 @@ func (d *discovery) probe(from end) {
 // a switch that is known counts only once that switch sees it too, which is
 // what tells a second cable from a second switch with the same GUID.
 func (d *discovery) sighted(from end, info mad.NodeInfo, agent *dispatch.Device) {
-	err := plausible(info, false)
-	if err == nil && len(d.devices) >= maxDevices && d.devices[info.NodeGUID] == nil {
-		err = fmt.Errorf("the fabric already has %d nodes", maxDevices)
-	}
-	if err != nil {
+	if err := d.credible(from, info); err != nil {
 		if from.peer().valid() {
 			d.cut(from)
 		}
@@ -364,6 +360,17 @@ func (d *discovery) sighted(from end, info mad.NodeInfo, agent *dispatch.Device)
 	default:
 		d.doubt(from, to, info)
 	}
+}
+
+// credible refuses a probe's answer that can never be taken in.
+func (d *discovery) credible(from end, info mad.NodeInfo) error {
+	switch known := d.devices[info.NodeGUID]; {
+	case known == from.device && info.LocalPortNum == from.num:
+		return errors.New("it answers as that very port, as a loopback plug does")
+	case known == nil && len(d.devices) >= maxDevices:
+		return fmt.Errorf("the fabric already has %d nodes", maxDevices)
+	}
+	return plausible(info, false)
 }
 
 // identity finds the known port that a NodeInfo names, if any, and says whether all else in it fits that port.

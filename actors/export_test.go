@@ -12,6 +12,23 @@ func (m *Manager) Trip(node mad.GUID) {
 	m.discovery.inspect(m.discovery.devices[node], exchange{smp: smp{port: 1, attribute: mad.AttrNodeInfo}}, dispatch.Repair)
 }
 
+type countingRouter struct {
+	planner
+	plans *int
+}
+
+func (r countingRouter) Plan(f *fabric.Fabric, intent routing.Intent) (*routing.Plan, error) {
+	*r.plans++
+	return r.planner.Plan(f, intent)
+}
+
+// CountPlans counts the plans that are made from now on.
+func (m *Manager) CountPlans() *int {
+	r := countingRouter{m.routes.router, new(int)}
+	m.routes.router = r
+	return r.plans
+}
+
 type failingRouter struct{ err error }
 
 func (r failingRouter) Plan(*fabric.Fabric, routing.Intent) (*routing.Plan, error) { return nil, r.err }

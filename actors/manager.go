@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/events"
@@ -207,10 +208,15 @@ func (m *Manager) settled() {
 		return
 	}
 	m.clear(events.Port{}, causeIsolated)
+	before := m.model.Position
 	devices := d.commit()
 	if m.config.Observe || m.standingBy() {
 		m.observed(devices)
 	} else {
+		// A round takes a plan of the whole fabric, and most readings are the audit's, which bring no news.
+		if m.model.Position == before {
+			devices = slices.DeleteFunc(devices, m.activation.finished)
+		}
 		m.activation.add(devices...)
 		m.routes.resume()
 	}

@@ -29,6 +29,9 @@ func (r *round) plan(e end, smLID mad.LID) (portPlan, bool) {
 	plan.want.mtu, plan.want.vls = p.MTU, p.VLs
 	if e.num == 0 {
 		plan.want.mtu, plan.want.vls = seen.NeighborMTU, seen.OperationalVLs // it has no neighbour
+		if e.device.switchInfo.EnhancedPort0 && seen.State == mad.PortInit {
+			plan.want.mtu = seen.MTUCap // which is what paths to it promise
+		}
 	}
 	if plan.lanes = m.governor.planLanes(e, plan.want.vls); plan.lanes.own != nil && seen.VLCap > mad.VLs1 {
 		plan.want.highLimit = plan.lanes.own.HighLimit

@@ -7,6 +7,7 @@ import (
 	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/simtest"
+	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -180,5 +181,36 @@ func TestFrequentSweepsSpareNoSilentSwitch(t *testing.T) {
 	w.Must(w.Silence(w.GUID("spine3"), true))
 	if w.Loop.RunFor(5 * time.Second); m.Snapshot().ByGUID(w.GUID("spine3")) != nil {
 		t.Error("it is still in use")
+	}
+}
+
+func TestAuditThatFindsNothingPlansNothing(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	plans := w.BringUp(usual).CountPlans()
+	if w.Loop.RunFor(100 * time.Second); *plans > 1 { // the manager's own port has a round
+		t.Errorf("it made %d plans", *plans)
+	}
+}
+
+// To a probe, a loopback plug is the same as a twin that is cabled port to like port.
+func TestLoopbackIsLeftOut(t *testing.T) {
+	w := simtest.New(t, "ft2:4", 1, slow)
+	leaf, spine := w.GUID("leaf2"), w.GUID("spine0")
+	w.Must(w.Unlink(spine, 0))
+	m := w.BringUp(usual)
+	w.Must(w.SetGUID(spine, leaf))
+	w.Must(w.Link(leaf, 3, spine, 3))
+	w.Loop.RunFor(time.Minute)
+	if problems := m.Snapshot().Problems(); m.Stopped || len(problems) != 1 {
+		t.Errorf("it stopped with %v, and has problems %v", m.Err, problems)
+	}
+}
+
+func TestEnhancedPort0IsGivenItsMTU(t *testing.T) {
+	w := simtest.New(t, testenv.File(t, "net", "Hca 1 \"h\"\n[1] \"s\"[1]\n\nSwitch 2 \"s\" # \"s\" enhanced port 0 lid 0 lmc 0\n[1] \"h\"[1]\n"), 1, slow)
+	w.Must(w.CorruptPort(w.GUID("s"), 0, func(p *mad.PortInfo) { p.NeighborMTU = 1 }))
+	w.BringUp(usual)
+	if info, _ := w.PortInfo(w.GUID("s"), 0); info.NeighborMTU != info.MTUCap {
+		t.Errorf("it has MTU %v of %v", info.NeighborMTU, info.MTUCap)
 	}
 }

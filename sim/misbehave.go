@@ -61,14 +61,15 @@ func (f *Fabric) RandomMishap() Fault {
 }
 
 // RandomDeceit causes a fault that hides the truth from a manager for a time, so that no write
-// is sure to be safe: a node falls silent, a link loses most packets, or two cables swap at once.
+// is sure to be safe: a node falls silent, a link loses most packets, two cables swap at
+// once, or a node takes another GUID, which may be in use.
 func (f *Fabric) RandomDeceit() Fault {
 	p, other := f.randomSocket(), f.randomSocket()
 	if p == nil {
 		return lasting("nothing breaks")
 	}
 	a, b := p.cable, other.cable
-	switch kind := f.loop.Rand().IntN(3); {
+	switch kind := f.loop.Rand().IntN(4); {
 	case kind == 0 && p != other && a != other && a.node.isSwitch() == b.node.isSwitch():
 		_, _ = f.Unlink(p.node.label, p.num), f.Unlink(other.node.label, other.num)
 		_, _ = f.Link(p.node.label, p.num, b.node.label, b.num), f.Link(other.node.label, other.num, a.node.label, a.num)
@@ -76,6 +77,10 @@ func (f *Fabric) RandomDeceit() Fault {
 	case kind == 1:
 		p.errors = &linkErrors{chance: 0.7}
 		return Fault{fmt.Sprintf("%v loses most packets", p.ref()), func() { p.errors = nil }}
+	case kind == 2:
+		n, guid := f.either(p), f.either(other).label+mad.GUID(f.loop.Rand().IntN(2))<<40
+		_ = f.SetGUID(n.label, guid)
+		return Fault{fmt.Sprintf("%v takes GUID %v", n.name, guid), func() { _ = f.SetGUID(n.label, n.label) }}
 	}
 	n := [...]*node{p.node, a.node}[f.loop.Rand().IntN(2)]
 	n.silent = true
