@@ -106,11 +106,13 @@ func (c runCommand) check() error {
 
 func (c runCommand) options(e *env) daemon.Options {
 	window := int(c.Window)
-	if window == 0 && c.IBSim != "" {
+	switch {
+	case window > 0:
+	case c.IBSim != "":
 		window = simulatorWindow
-	} else if window == 0 && c.Observe {
+	case c.Observe:
 		window = observerWindow
-	} else if window == 0 {
+	default:
 		window = hardwareWindow
 	}
 	return daemon.Options{

@@ -57,7 +57,7 @@ func (d *decoder) decode(name string, n *yaml.Node, into reflect.Value) error {
 	if err := d.fill(name, n, into); err != nil {
 		return err
 	}
-	if c, ok := into.Addr().Interface().(checker); ok {
+	if c, ok := reflect.TypeAssert[checker](into.Addr()); ok {
 		if err := c.Check(); err != nil {
 			return d.errorf(n, "%s: %w", name, err)
 		}
@@ -66,7 +66,7 @@ func (d *decoder) decode(name string, n *yaml.Node, into reflect.Value) error {
 }
 
 func (d *decoder) fill(name string, n *yaml.Node, into reflect.Value) error {
-	_, isText := into.Addr().Interface().(encoding.TextUnmarshaler)
+	_, isText := reflect.TypeAssert[encoding.TextUnmarshaler](into.Addr())
 	switch kind := into.Kind(); {
 	case !isText && kind == reflect.Slice:
 		items := n.Content

@@ -59,7 +59,7 @@ func parsePartitions(path, text string, allowBoth bool) (all []policy.Partition,
 	for statement := range strings.SplitAfterSeq(comment.ReplaceAllString(text, ""), ";") {
 		rest := strings.TrimSpace(statement)
 		end := r.Line + strings.Count(statement, "\n")
-		r.Line += strings.Count(statement[:strings.Index(statement, rest)], "\n")
+		r.Line += strings.Count(statement, "\n") - strings.Count(strings.TrimLeft(statement, " \t\n"), "\n")
 		if rest, complete := strings.CutSuffix(rest, ";"); rest != "" && !complete {
 			err = errors.New("the definition that starts here has no ; at its end: is the file cut off?")
 		} else if rest != "" {
