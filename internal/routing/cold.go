@@ -44,7 +44,7 @@ func (g *graph) routeCold(o order) columns {
 		n = shares
 	}
 	inParallel(n, func(share int) {
-		p, load := newPaths(c), make([]int64, len(g.head))
+		p, loads := newPaths(c), g.noLoads()
 		for _, to := range c.order[share*len(c.order)/n : (share+1)*len(c.order)/n] {
 			p.find(to)
 			for _, lid := range c.lids[to] {
@@ -52,7 +52,10 @@ func (g *graph) routeCold(o order) columns {
 				if column[to] = g.homes[lid].port; modulo || !g.homes[lid].host {
 					p.byNumber(column, c.number[lid])
 				} else {
+					load := loads[g.homes[lid].offset]
+					p.shunSiblings(lid, load, +1)
 					p.byLoad(column, load)
+					p.shunSiblings(lid, load, -1)
 				}
 			}
 		}
@@ -79,7 +82,7 @@ func newColdStart(g *graph, o order) *coldStart {
 			switch h := g.homes[lid]; {
 			case !h.host:
 				c.number[lid] = int(u) + i
-			case i > 0 && g.homes[c.lids[u][i-1]] == h: // the next LID of the same port
+			case h.offset > 0:
 				c.number[lid] = c.number[lid-1] + 1
 			default:
 				hosts++
@@ -168,6 +171,15 @@ func (p *paths) byNumber(column []byte, number int) {
 	choices, first, level := p.choices, p.first[1:], p.level
 	for i, u := range p.nearFirst[1:] {
 		column[u] = choices[uint32(first[i])+digits[level[u]&7]%uint32(first[i+1]-first[i])].port()
+	}
+}
+
+// shunSiblings makes the channels that the port's lower LIDs take dearer than any load, or with a sign of -1 undoes that.
+func (p *paths) shunSiblings(lid int, load []int64, sign int64) {
+	for sibling := lid - int(p.homes[lid].offset); sibling < lid; sibling++ {
+		for u, port := range p.of(sibling) {
+			load[p.channel(int32(u), port)] += sign << 40
+		}
 	}
 }
 

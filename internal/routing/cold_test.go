@@ -99,6 +99,29 @@ func TestLMCSpreadsAPortsLIDs(t *testing.T) {
 	}
 }
 
+func TestLMCCostsBaseLIDsNoBalance(t *testing.T) {
+	for _, spec := range []string{"qdr-144.ibnd", "random:24:4:2"} {
+		t.Run(spec, func(t *testing.T) {
+			history := func(lmc mad.LMC) []float64 {
+				w := bringUp(t, load(t, spec, lmc), Options{})
+				cold := w.bisection()
+				link := w.unlink(w.trunks(w.leaf())[0])
+				w.settle(Intent{})
+				repaired := w.bisection()
+				w.link(link)
+				w.settle(Intent{})
+				return []float64{cold, repaired, w.bisection()}
+			}
+			want := history(0)
+			for _, lmc := range []mad.LMC{1, 2} {
+				if got := history(lmc); !slices.EqualFunc(got, want, func(got, want float64) bool { return got > want-0.003 }) {
+					t.Errorf("cold, repaired and restored, the bisection is %.3f with LMC %d and %.3f without", got, lmc, want)
+				}
+			}
+		})
+	}
+}
+
 func TestOddCabling(t *testing.T) {
 	for name, net := range map[string]string{
 		"no switch":   `Hca 1 "a";[1] "b"[1];;Hca 1 "b";[1] "a"[1]`,

@@ -77,7 +77,7 @@ func (w *world) wantTrueCache() {
 	w.Helper()
 	kept := w.router.fallback.state
 	fresh := loadState(kept.graph, columns{})
-	if !slices.Equal(kept.ports, fresh.ports) || !slices.Equal(kept.turns, fresh.turns) || !slices.Equal(kept.load, fresh.load) {
+	if !slices.Equal(kept.ports, fresh.ports) || !slices.Equal(kept.turns, fresh.turns) || !slices.EqualFunc(kept.loads, fresh.loads, slices.Equal) {
 		w.Fatal("the cache has drifted from the tables")
 	}
 	if !kept.rank.admit(kept.graph, kept.turns) {

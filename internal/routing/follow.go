@@ -12,10 +12,11 @@ import (
 func (s *state) follow(g *graph) {
 	old := s.graph
 	s.grow(len(g.homes))
+	s.loads = s.loads.grown(g)
 	s.suspect = append(s.suspect, make([]bool, len(g.homes)-len(s.suspect))...)
 	old.homes = append(old.homes, slices.Repeat([]home{{sw: nowhere}}, len(g.homes)-len(old.homes))...)
 
-	changed, scale := s.changes(g), newScale(g, s.load)
+	changed, scale := s.changes(g), newScale(g, s.loads)
 	fits, merged := s.rank != nil, false
 	for u, part := range g.part {
 		merged = merged || old.part[u] != old.part[part]
@@ -37,7 +38,7 @@ func (s *state) follow(g *graph) {
 		if more := int64(g.hosts[u] - old.hosts[u]); more != 0 {
 			for lid, h := range g.homes {
 				if h.host && changed[lid] == nil {
-					scale.weighFrom(old, u, s.of(lid), more)
+					scale.weighFrom(old, u, lid, s.of(lid), more)
 				}
 			}
 		}

@@ -35,9 +35,10 @@ const (
 
 // home is where a LID leaves the switches. Its switch is nowhere if the LID is absent.
 type home struct {
-	sw   int32
-	port uint8
-	host bool // its traffic counts towards balance
+	sw     int32
+	port   uint8
+	host   bool  // its traffic counts towards balance
+	offset uint8 // from its port's base LID
 }
 
 // seat is a switch's place in a graph, and its range of channels.
@@ -68,6 +69,7 @@ type graph struct {
 	senders  []int32 // the switches that have hosts
 	homes    []home  // by LID, in whole blocks
 	size     int     // the entries that a table needs, in whole blocks
+	offsets  int     // the most LIDs that a port has, or had
 	draining bool    // some channel is vacating
 	tooHigh  int     // LIDs that some switch's table cannot hold
 }
@@ -167,8 +169,8 @@ func (g *graph) address(f *fabric.Fabric, number []int32, prev *graph) {
 			limit = min(limit, mad.LID(n.LinearFDBCap))
 		}
 	}
-	if prev != nil {
-		size = max(size, len(prev.homes))
+	if g.offsets = 1; prev != nil {
+		size, g.offsets = max(size, len(prev.homes)), prev.offsets
 	}
 	g.size = wholeBlocks(int(top) + 1)
 	g.homes = slices.Repeat([]home{{sw: nowhere}}, max(wholeBlocks(size), g.size))
@@ -182,10 +184,11 @@ func (g *graph) address(f *fabric.Fabric, number []int32, prev *graph) {
 		case lid >= limit:
 			g.tooHigh++
 		default:
-			h := home{sw: number[at.Node], port: at.Port, host: f.Node(end.Node).IsHost()}
-			if g.homes[lid] = h; h.host && lid == f.Port(end).LID {
+			h := home{sw: number[at.Node], port: at.Port, host: f.Node(end.Node).IsHost(), offset: uint8(lid - f.Port(end).LID)}
+			if g.homes[lid] = h; h.host && h.offset == 0 {
 				g.hosts[h.sw]++
 			}
+			g.offsets = max(g.offsets, int(h.offset)+1)
 		}
 	}
 	for u, hosts := range g.hosts {

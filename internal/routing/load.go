@@ -1,12 +1,34 @@
 package routing
 
+import "slices"
+
 // maxHops ends the walk along a route, which in found tables may be a loop.
 const maxHops = 64
 
-// scale adds routes to the loads of channels. A channel's load is the number of
-// pairs of a host and a host's LID whose route takes it.
+// loads holds each channel's load: the number of pairs of a host and a host's LID whose route takes it.
+// Each offset from the base LID is counted apart, since traffic may well use only one.
+type loads [][]int64
+
+func (g *graph) noLoads() loads { return loads{}.grown(g) }
+
+func (l loads) grown(g *graph) loads {
+	for len(l) < g.offsets {
+		l = append(l, make([]int64, len(g.head)))
+	}
+	return l
+}
+
+func (l loads) clone() (other loads) {
+	for _, load := range l {
+		other = append(other, slices.Clone(load))
+	}
+	return other
+}
+
+// scale adds routes to loads.
 type scale struct {
-	load        []int64
+	loads       loads
+	load        []int64 // that of the last call's offset
 	here, there []int64 // by switch: the hosts whose packets are there after this hop and the next
 	front, next []int32
 	last        []weight // what the last call added
@@ -17,8 +39,8 @@ type weight struct {
 	pairs int64
 }
 
-func newScale(g *graph, load []int64) *scale {
-	return &scale{load: load, here: make([]int64, len(g.seats)), there: make([]int64, len(g.seats))}
+func newScale(g *graph, loads loads) *scale {
+	return &scale{loads: loads, here: make([]int64, len(g.seats)), there: make([]int64, len(g.seats))}
 }
 
 // weigh adds one LID's routes, or with a sign of -1 takes them off.
@@ -30,17 +52,18 @@ func (s *scale) weigh(g *graph, lid int, column []byte, sign int64) {
 	for _, u := range s.front {
 		s.here[u] = int64(g.hosts[u])
 	}
-	s.flow(g, column, sign)
+	s.flow(g, lid, column, sign)
 }
 
 // weighFrom adds one route for the given number of hosts.
-func (s *scale) weighFrom(g *graph, u int32, column []byte, hosts int64) {
+func (s *scale) weighFrom(g *graph, u int32, lid int, column []byte, hosts int64) {
 	s.front, s.here[u] = append(s.front[:0], u), 1
-	s.flow(g, column, hosts)
+	s.flow(g, lid, column, hosts)
 }
 
 // flow moves all packets on together, hop by hop, so that routes which merge are followed once.
-func (s *scale) flow(g *graph, column []byte, factor int64) {
+func (s *scale) flow(g *graph, lid int, column []byte, factor int64) {
+	s.load = s.loads[g.homes[lid].offset]
 	load, here, there, front, next, last := s.load, s.here, s.there, s.front, s.next, s.last[:0]
 	for hops := 0; len(front) > 0; hops++ {
 		next = next[:0]

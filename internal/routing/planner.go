@@ -133,7 +133,7 @@ func (p *planner) mend(vacate bool) (drained bool, err error) {
 }
 
 func (p *planner) tryMend(vacate bool) (_ *schedule, drained bool) {
-	search, schedule := newSearch(p.state, p.load), newSchedule(p.state)
+	search, schedule := newSearch(p.state, p.loads), newSchedule(p.state)
 	for lid, suspect := range p.suspect {
 		if p.suspect[lid] = suspect && p.flaw(lid, p.of(lid)) != nowhere; !p.suspect[lid] {
 			continue

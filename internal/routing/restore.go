@@ -20,12 +20,19 @@ func (p *planner) restore(fresh []port) error {
 	if target, ok := p.perfectRoutes(); ok {
 		return p.moveTo(target)
 	}
-	search, routes := newSearch(p.state, p.load), make([][]byte, len(p.homes))
+	search, routes := newSearch(p.state, p.loads), make([][]byte, len(p.homes))
 	for lid := range routes {
 		routes[lid] = p.of(lid)
 	}
 	search.attract(routes, fresh)
-	search.attract(routes, p.openPorts(func(c channel) bool { return search.load[c] < p.load[c]-p.load[c]/4 }))
+	search.attract(routes, p.openPorts(func(c channel) bool {
+		for offset, before := range p.loads {
+			if search.loads[offset][c] < before[c]-before[c]/4 {
+				return true
+			}
+		}
+		return false
+	}))
 	schedule := newSchedule(p.state)
 	for lid, column := range routes {
 		schedule.move(lid, column)
@@ -103,7 +110,7 @@ func (s *search) attract(routes [][]byte, ports []port) {
 	}
 	gains := make([]int64, len(routes))
 	inParallel(shares, func(share int) {
-		trial := newSearch(s.state, s.load)
+		trial := newSearch(s.state, s.loads)
 		for lid := share; lid < len(routes); lid += shares {
 			gains[lid] = trial.improve(lid, routes[lid], ports)
 		}

@@ -11,7 +11,8 @@ import (
 type search struct {
 	*state
 	scale *scale
-	load  []int64 // as it will be; while a LID is routed, without that LID, whose flows never meet in a permutation
+	loads loads   // as they will be; while a LID is routed, without that LID, whose flows never meet in a permutation
+	load  []int64 // that of the LID's offset
 
 	old, column    []byte // the LID's routes before and after
 	home           home
@@ -50,14 +51,14 @@ type mark struct {
 	needed  bool // its move matters
 }
 
-func newSearch(s *state, load []int64) *search {
-	load = slices.Clone(load)
-	return &search{state: s, load: load, scale: newScale(s.graph, load), marks: make([]mark, s.height)}
+func newSearch(s *state, loads loads) *search {
+	loads = loads.clone()
+	return &search{state: s, loads: loads, scale: newScale(s.graph, loads), marks: make([]mark, s.height)}
 }
 
 func (s *search) begin(lid int, column []byte, mending bool) {
 	s.old, s.home, s.mending = column, s.homes[lid], mending
-	s.column = append(s.column[:0], s.old...)
+	s.column, s.load = append(s.column[:0], s.old...), s.loads[s.home.offset]
 	s.scale.weigh(s.graph, lid, s.old, -1)
 	s.loose, s.settled, s.gain = s.loose[:0], s.settled[:0], 0
 	clear(s.marks)

@@ -10,33 +10,35 @@ type state struct {
 	*graph
 	columns
 	turns   []uint16 // the dependency graph: how many LIDs take each turn
-	load    []int64  // by channel
-	rank    ranks    // proof that the dependency graph has no cycle; nil if it has one
-	suspect []bool   // by LID: not known to be routed as it should be
+	loads   loads
+	rank    ranks  // proof that the dependency graph has no cycle; nil if it has one
+	suspect []bool // by LID: not known to be routed as it should be
 }
 
 // loadState reads whole tables. If cols is not empty, it already holds them.
 func loadState(g *graph, cols columns) *state {
 	s := &state{
 		graph: g, columns: cols, turns: g.noTurns(),
-		load: make([]int64, len(g.head)), suspect: make([]bool, len(g.homes)),
+		loads: g.noLoads(), suspect: make([]bool, len(g.homes)),
 	}
 	if cols.ports == nil {
 		s.columns = g.readColumns(g.held)
 	}
 	inParallel(len(g.seats), func(u int) { s.countTurns(int32(u)) })
-	var loads [shares][]int64
+	var parts [shares]loads
 	inParallel(shares, func(share int) {
-		loads[share] = make([]int64, len(g.head))
-		scale := newScale(g, loads[share])
+		parts[share] = g.noLoads()
+		scale := newScale(g, parts[share])
 		for lid := share * len(g.homes) / shares; lid < (share+1)*len(g.homes)/shares; lid++ {
 			scale.weigh(g, lid, s.of(lid), +1)
 			s.suspect[lid] = s.flaw(lid, s.of(lid)) != nowhere
 		}
 	})
-	for _, load := range loads {
-		for c, pairs := range load {
-			s.load[c] += pairs
+	for _, part := range parts {
+		for offset, load := range part {
+			for c, pairs := range load {
+				s.loads[offset][c] += pairs
+			}
 		}
 	}
 	s.reorder()
