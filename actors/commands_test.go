@@ -22,7 +22,8 @@ func order(m *simtest.Manager, verb actors.Verb, target string) string {
 }
 
 func TestDrainLosesNoPacketAndOutlastsARestart(t *testing.T) {
-	for _, target := range []string{"leaf3:5", "spine0"} {
+	// The routing root is leaf0.
+	for target, leaf := range map[string]string{"leaf3:5": "leaf3", "spine0": "leaf3", "leaf0:5": "leaf0"} {
 		t.Run(target, func(t *testing.T) {
 			w, m := running(t)
 			w.OnSet(func(write sim.Write) {
@@ -33,7 +34,7 @@ func TestDrainLosesNoPacketAndOutlastsARestart(t *testing.T) {
 			if text := order(m, actors.Drain, target); !strings.Contains(text, "no traffic") {
 				t.Errorf("it says: %s", text)
 			}
-			used := func() bool { return entriesOn(w.Snapshot(), w.GUID("leaf3"), 5) > 1 }
+			used := func() bool { return entriesOn(w.Snapshot(), w.GUID(leaf), 5) > 1 }
 			m = w.Start("", m.Crash(), usual)
 			if after(m, nil); used() {
 				t.Error("it is in use while drained")

@@ -7,6 +7,9 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
+// maxVacatings bounds the rounds in which a drain moves what it can, before it withdraws what is in the way.
+const maxVacatings = 4
+
 // upDown is the default engine. Its routes climb and then descend an order of the switches, on one lane.
 type upDown struct {
 	state *state
@@ -116,6 +119,19 @@ func (p *planner) mend(vacate bool) (drained bool, err error) {
 		p.reorder()
 		schedule, drained = p.tryMend(vacate)
 	}
+	// Routes that have left a drained link no longer hold the ranks in place, nor need be withdrawn.
+	for round := 0; schedule == nil && vacate && p.draining && round < maxVacatings; round++ {
+		some := p.vacateSome()
+		if some.draft.edits == nil {
+			break
+		}
+		if err := p.commit(some); err != nil {
+			return false, err
+		}
+		p.catchUp()
+		p.reorder()
+		schedule, drained = p.tryMend(vacate)
+	}
 	if schedule == nil {
 		p.withdraw(p.bestOrder(p.turns).ranks(p.graph), "no safe route could be added beside the present ones")
 		if vacate {
@@ -145,6 +161,19 @@ func (p *planner) tryMend(vacate bool) (_ *schedule, drained bool) {
 		schedule.move(lid, search.column)
 	}
 	return schedule, drained
+}
+
+// vacateSome moves those routes off drained links that the present ranks let go.
+func (p *planner) vacateSome() *schedule {
+	search, schedule := newSearch(p.state, p.loads), newSchedule(p.state)
+	search.partly = true
+	for lid, suspect := range p.suspect {
+		if suspect {
+			search.mend(lid, true)
+			schedule.move(lid, search.column)
+		}
+	}
+	return schedule
 }
 
 // withdraw takes out the entries that lead into a turn that the ranks forbid, and

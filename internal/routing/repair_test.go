@@ -69,6 +69,32 @@ func TestAnySingleFaultOfATreeIsRepairedGently(t *testing.T) {
 	}
 }
 
+func TestNoDrainOfATreeBreaksARouteBetweenHosts(t *testing.T) {
+	for _, spec := range []string{"ft2:8", "ft3:4:4", "ft3:6:3", "qdr-144.ibnd"} {
+		t.Run(spec, func(t *testing.T) {
+			t.Parallel()
+			f := load(t, spec, 0)
+			sound := bringUp(t, f, Options{})
+			targets := slices.DeleteFunc(sound.trunks(sound.switches()...), func(e fabric.End) bool { return e.Node > f.Port(e).Peer.Node })
+			for _, sw := range sound.switches() {
+				targets = append(targets, sw.End(0))
+			}
+			for _, e := range targets {
+				w := bringUp(t, f, Options{})
+				w.drain(e)
+				for i, stage := range w.plan(Intent{}).Stages {
+					w.write(&Plan{Stages: []Stage{stage}})
+					if report := verify.Check(w.Fabric, verify.Options{}); !report.Sound() {
+						t.Fatalf("after stage %d of draining %v: %+v", i, f.Ref(e), report)
+					}
+				}
+				w.wantSound()
+				w.wantVacated()
+			}
+		})
+	}
+}
+
 func TestHostsDisturbNoOtherRoute(t *testing.T) {
 	for _, c := range [][2]string{{"", "ft3:6:3"}, {"lash", "torus:5:3:1:2"}} {
 		w := bringUp(t, load(t, c[1], 0), Options{Engine: c[0]})

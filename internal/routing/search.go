@@ -17,6 +17,7 @@ type search struct {
 	old, column    []byte // the LID's routes before and after
 	home           home
 	mending        bool
+	partly         bool // switches for which mend finds no route keep their old one, so it must stay safe
 	marks          []mark
 	queue          byHops
 	loose, settled []int32
@@ -196,7 +197,7 @@ func (s *search) allowed(u int32, c channel) bool {
 	if !s.rises(c, s.column[s.head[c]]) {
 		return false
 	}
-	if s.mending || s.rank[c] >= s.rankOf(u, s.column[u]) {
+	if s.mending && !s.partly || s.rank[c] >= s.rankOf(u, s.column[u]) {
 		return true
 	}
 	return !slices.ContainsFunc(s.live[u], func(a arc) bool {
