@@ -112,13 +112,7 @@ func (r *routes) resume() {
 	var err error
 	var tree *spanningTree
 	last := r.followUps >= maxFollowUps
-	r.loop.Go(func() {
-		// Multicast moves once the routes have, and so takes no time from a repair.
-		if plan, err = r.plan(snapshot, intent); err == nil && (len(plan.Stages) == 0 || last) {
-			tree = &spanningTree{snapshot: snapshot}
-			tree.uplinks, tree.safe = plan.Tree()
-		}
-	}, func() {
+	r.loop.Go(func() { plan, tree, err = r.plan(snapshot, intent, last) }, func() {
 		if err != nil {
 			r.refuse(err, waiters)
 			return
@@ -135,13 +129,18 @@ func (r *routes) resume() {
 }
 
 // plan runs off the loop. A fault in an engine must not take the manager with it.
-func (r *routes) plan(f *fabric.Fabric, intent routing.Intent) (plan *routing.Plan, err error) {
+func (r *routes) plan(f *fabric.Fabric, intent routing.Intent, last bool) (plan *routing.Plan, tree *spanningTree, err error) {
 	defer func() {
 		if reason := recover(); reason != nil {
 			err = fmt.Errorf("internal error, please report it: %v", reason)
 		}
 	}()
-	return r.router.Plan(f, intent)
+	// Multicast moves once the routes have, and so takes no time from a repair.
+	if plan, err = r.router.Plan(f, intent); err == nil && (len(plan.Stages) == 0 || last) {
+		tree = &spanningTree{snapshot: f}
+		tree.uplinks, tree.safe = plan.Tree()
+	}
+	return plan, tree, err
 }
 
 func (r *routes) refuse(err error, waiters []func(error)) {
@@ -176,7 +175,8 @@ func (r *routes) release(waiters []func(error), err error) {
 }
 
 // carryOut writes each stage once the one before is acknowledged in full. Any
-// part of a stage is safe, so a plan can be given up at any point.
+// part of a stage is safe, so a plan can be given up at any point. A pause is
+// waited out even then, so none is ever owed to the first stage of the next plan.
 func (r *routes) carryOut(stages []routing.Stage, intent routing.Intent, done func(complete bool)) {
 	if len(stages) == 0 || r.invalid || !r.mayWrite() {
 		done(len(stages) == 0 && !r.invalid)

@@ -256,3 +256,32 @@ func TestTheCheckRefusesBadPlans(t *testing.T) {
 		}
 	}
 }
+
+func TestAPanicInAWorkerReachesTheCallerAndClearsTheCache(t *testing.T) {
+	w := bringUp(t, load(t, "ft2:8", 0), Options{})
+	link := w.unlink(w.trunks(w.leaf())[0])
+	w.settle(Intent{})
+	w.link(link)
+	w.router.chosen = panicky{}
+	func() {
+		defer func() {
+			if reason := recover(); reason != "broken" {
+				t.Errorf("recovered %v", reason)
+			}
+		}()
+		w.plan(Intent{})
+	}()
+	w.router.chosen = nil
+	w.settle(Intent{})
+	w.wantTrueCache()
+	w.wantShiftsApart("after the panic")
+}
+
+// panicky is an engine that spoils the cache and fails.
+type panicky struct{}
+
+func (panicky) plan(r *request) error {
+	clear(r.head)
+	inParallel(shares, func(int) { panic("broken") })
+	return nil
+}
