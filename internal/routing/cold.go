@@ -45,16 +45,23 @@ func (g *graph) routeCold(o order) columns {
 	}
 	inParallel(n, func(share int) {
 		p, loads := newPaths(c), g.noLoads()
+		for _, load := range loads {
+			for c, t := range g.tariffs {
+				load[c] = t.cost(0)
+			}
+		}
 		for _, to := range c.order[share*len(c.order)/n : (share+1)*len(c.order)/n] {
 			p.find(to)
 			for _, lid := range c.lids[to] {
 				column := c.of(lid)
-				if column[to] = g.homes[lid].port; modulo || !g.homes[lid].host {
+				h := g.homes[lid]
+				if column[to] = h.port; modulo || !h.host {
 					p.byNumber(column, c.number[lid])
-				} else {
-					load := loads[g.homes[lid].offset]
+				}
+				if h.host && (!modulo || g.tariffs != nil) {
+					load := loads[h.offset]
 					p.shunSiblings(lid, load, +1)
-					p.byLoad(column, load)
+					p.byLoad(column, load, modulo)
 					p.shunSiblings(lid, load, -1)
 				}
 			}
@@ -118,11 +125,15 @@ type paths struct {
 	descends []bool
 	chosen   []hop
 	sum      []int64
+	slowness []int64 // the surcharges along the chosen route
 }
 
 func newPaths(c *coldStart) *paths {
 	n := len(c.seats)
-	return &paths{coldStart: c, hops: make([]int32, n), descends: make([]bool, n), chosen: make([]hop, n), sum: make([]int64, n)}
+	return &paths{
+		coldStart: c, hops: make([]int32, n), descends: make([]bool, n), chosen: make([]hop, n),
+		sum: make([]int64, n), slowness: make([]int64, n),
+	}
 }
 
 // find searches breadth first from the destination. A switch descends where that
@@ -183,23 +194,45 @@ func (p *paths) shunSiblings(lid int, load []int64, sign int64) {
 	}
 }
 
-// byLoad gives each switch the path with the least load on it, and then adds the new routes to the load.
-func (p *paths) byLoad(column []byte, load []int64) {
+// byLoad gives each switch the path with the least load on it, tariffs included, and then adds the new routes to the load.
+// If the column is already filled, only the switches whose routes are needlessly slow choose again.
+func (p *paths) byLoad(column []byte, load []int64, filled bool) {
 	sum := p.sum
-	sum[p.nearFirst[0]] = 0
+	sum[p.nearFirst[0]], p.slowness[p.nearFirst[0]] = 0, 0
 	for i := 1; i < len(p.nearFirst); i++ {
 		u, choices := p.nearFirst[i], p.choices[p.first[i]:p.first[i+1]]
+		if filled {
+			choices = p.keepIfFast(u, choices, column[u])
+		}
 		out, least := load[p.seats[u].base:], int64(1<<63-1)
 		for j, a := range choices {
 			// The index rides in the low byte, so that the loop has no branch to mispredict.
 			least = min(least, (out[a.port()]+sum[a.to()])<<8|int64(j))
 		}
 		p.chosen[u], sum[u], column[u] = choices[least&0xff], least>>8, choices[least&0xff].port()
+		if filled {
+			p.slowness[u] = p.slownessBy(u, p.chosen[u])
+		}
 	}
 	clear(sum)
 	for _, u := range slices.Backward(p.nearFirst[1:]) {
 		a, flow := p.chosen[u], sum[u]+int64(p.hosts[u])
-		load[p.seats[u].base+int32(a.port())] += flow
+		c := p.seats[u].base + int32(a.port())
+		load[c] += p.tariffs.of(c).weight(flow)
 		sum[a.to()] += flow
 	}
+}
+
+// keepIfFast narrows u's choices to the given port, unless another avoids slow links better.
+func (p *paths) keepIfFast(u int32, choices []hop, port uint8) []hop {
+	i := slices.IndexFunc(choices, func(a hop) bool { return a.port() == port })
+	now := p.slownessBy(u, choices[i])
+	if now > 0 && slices.ContainsFunc(choices, func(a hop) bool { return p.slownessBy(u, a) < now }) {
+		return choices
+	}
+	return choices[i : i+1]
+}
+
+func (p *paths) slownessBy(u int32, a hop) int64 {
+	return p.tariffs.of(p.channel(u, a.port())).surcharge + p.slowness[a.to()]
 }

@@ -122,6 +122,53 @@ func TestLMCCostsBaseLIDsNoBalance(t *testing.T) {
 	}
 }
 
+func TestASlowLinkGetsASmallShare(t *testing.T) {
+	for _, spec := range []string{"ft2:16", "ft3:8:4"} {
+		t.Run(spec, func(t *testing.T) {
+			f := load(t, spec, 0)
+			w := bringUp(t, f, Options{})
+			e, hosts := w.trunks(w.leaf())[0], HostOrder(f)
+			// routes counts the pairs of hosts that take the link, up and down.
+			routes := func() (pairs [2]int) {
+				for _, from := range hosts {
+					for _, to := range hosts {
+						for at := w.Attachment(from); w.Node(at.Node).IsSwitch(); at = w.Port(at).Peer {
+							at.Port = w.Node(at.Node).LFT[w.Port(to).LID]
+							if way := slices.Index([]fabric.End{e, w.Port(e).Peer}, at); way >= 0 {
+								pairs[way]++
+							}
+						}
+					}
+				}
+				return pairs
+			}
+			full, fast := routes(), w.Port(e).Signal
+			slow := fast
+			slow.Width = mad.Width1x
+			retrain := func(signal events.Signal) {
+				link := w.unlink(e)
+				w.settle(Intent{})
+				w.add(&events.LinkUp{OnLink: link, Signal: signal})
+				w.activate(link.A, link.B)
+			}
+			retrain(slow)
+			for _, intent := range []Intent{{}, {Rebalance: true}} {
+				w.settle(intent)
+				if got := routes(); got[0] > full[0]/3 || got[1] > full[1]/3 {
+					t.Errorf("after %+v it has %v routes at a quarter of the rate, and had %v", intent, got, full)
+				}
+				w.restart()
+				w.wantIdle("a restart")
+			}
+			retrain(fast)
+			w.settle(Intent{})
+			if got := routes(); got[0] < full[0]/2 || got[1] < full[1]/2 {
+				t.Errorf("at its full rate again it has %v routes, and had %v", got, full)
+			}
+		})
+	}
+}
+
 func TestOddCabling(t *testing.T) {
 	for name, net := range map[string]string{
 		"no switch":   `Hca 1 "a";[1] "b"[1];;Hca 1 "b";[1] "a"[1]`,

@@ -62,8 +62,9 @@ type graph struct {
 	part  []int32 // the lowest switch of the same component
 
 	// By channel.
-	head []int32 // the switch at the far end, if packets can cross
-	use  []use
+	head    []int32 // the switch at the far end, if packets can cross
+	use     []use
+	tariffs tariffs
 
 	roots    []int32 // the switches that the operator named as the top
 	senders  []int32 // the switches that have hosts
@@ -90,6 +91,7 @@ func newGraph(f *fabric.Fabric, prev *graph, cold bool) (g *graph, reseated bool
 	g.link(f, number, cold)
 	g.address(f, number, prev)
 	g.connect(f)
+	g.tariffs = g.newTariffs()
 	if !reseated {
 		g.barLost(prev)
 	}

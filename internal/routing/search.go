@@ -65,6 +65,8 @@ func (s *search) begin(lid int, column []byte, mending bool) {
 	clear(s.marks)
 }
 
+func (s *search) cost(c channel) int64 { return s.tariffs.of(c).cost(s.load[c]) }
+
 // mark returns u's mark, which at first describes the route that u has.
 func (s *search) mark(u int32) *mark {
 	m := &s.marks[u]
@@ -73,8 +75,8 @@ func (s *search) mark(u int32) *mark {
 		if u != s.home.sw {
 			c := s.channel(u, m.port)
 			next := s.mark(s.head[c])
-			m.hops, m.cost = next.hops+1, next.cost+s.load[c]
-			m.before = next.before + s.load[c]
+			cost := s.cost(c)
+			m.hops, m.cost, m.before = next.hops+1, next.cost+cost, next.before+cost
 		}
 	}
 	return m
@@ -170,7 +172,7 @@ func (s *search) prune() {
 // offer proposes that u route by a port, whose channel is c.
 func (s *search) offer(u int32, port uint8, c channel) {
 	m, next := s.mark(u), s.mark(s.head[c])
-	hops, cost := next.hops+1, next.cost+s.load[c]
+	hops, cost := next.hops+1, next.cost+s.cost(c)
 	switch {
 	case m.settled || hops > m.hops:
 		return
