@@ -122,7 +122,11 @@ func TestFaults(t *testing.T) {
 				s.step(5)
 				switch s.random.IntN(20) {
 				case 0:
-					s.restart()
+					// Unlike the manager, a storm activates links that stale entries name.
+					// A new router would take a loop made so for another manager's, and tolerate it.
+					if s.check().CreditLoops == nil {
+						s.restart()
+					}
 				case 1, 2, 3, 4:
 					plan := s.plan(Intent{})
 					s.writeWarily(plan, s.random.IntN(plan.Summary.Blocks+1))

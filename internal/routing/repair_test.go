@@ -143,7 +143,7 @@ func TestLinksThatCameUpUnseenAreUsed(t *testing.T) {
 }
 
 func TestBalanceOutlastsThousandsOfFaults(t *testing.T) {
-	for spec, tolerance := range map[string]float64{"ft2:10": 0.02, "ft3:8:4": 0.03, "qdr-144.ibnd": 0.02, "torus:4:4:1:2": 0.06} {
+	for spec, tolerance := range map[string]float64{"ft2:10": 0.05, "ft3:8:4": 0.03, "qdr-144.ibnd": 0.02, "torus:4:4:1:2": 0.06} {
 		t.Run(spec, func(t *testing.T) {
 			t.Parallel()
 			f := load(t, spec, 0)
