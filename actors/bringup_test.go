@@ -95,7 +95,7 @@ func TestOneSeedGivesOneHistory(t *testing.T) {
 		w.Must(err)
 		return string(text)
 	}
-	if history() != history() {
+	if first, second := history(), history(); first != second {
 		t.Error("two runs differ")
 	}
 }

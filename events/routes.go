@@ -2,6 +2,7 @@ package events
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -24,10 +25,7 @@ func (*RoutesPlanned) Kind() Kind { return "routes.planned" }
 func (e *RoutesPlanned) String() string {
 	text := fmt.Sprintf("routing (%s) adds %d, moves %d and withdraws %d entries, writing %s in %s",
 		e.Engine, e.Added, e.Moved, e.Withdrawn, count(e.Blocks, "block", "blocks"), count(e.Stages, "stage", "stages"))
-	for _, note := range e.Notes {
-		text += "; " + note
-	}
-	return text
+	return strings.Join(append([]string{text}, e.Notes...), "; ")
 }
 
 // Run is a stretch of a linear forwarding table: the output port for each LID from First on.

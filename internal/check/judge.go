@@ -20,7 +20,7 @@ type Place struct {
 	LID  mad.LID
 }
 
-// Judge holds a live fabric to a plan that passed CheckPlan. Hosts choose their
+// Judge holds a live fabric to a plan that passed Plan. Hosts choose their
 // names, so one that makes two rows collide spoils its own cable, and no other.
 func Judge(f *fabric.Fabric, rows []formats.Cable) Verdict {
 	if len(rows) == 0 {
@@ -76,8 +76,8 @@ func adapterName(host, adapter string) string {
 	return host + " " + adapter
 }
 
-// CheckPlan finds the faults that a plan has on any fabric.
-func CheckPlan(rows []formats.Cable) error {
+// Plan finds the faults that a plan has on any fabric.
+func Plan(rows []formats.Cable) error {
 	_, err := (&checker{subject: newSubject(&formats.Model{Fabric: fabric.New()})}).resolve(rows)
 	return err
 }

@@ -63,7 +63,7 @@ func readPlan(path string) ([]formats.Cable, error) {
 	if len(files.Plan) == 0 {
 		return nil, fmt.Errorf("%s lists no cables: give a CSV file with the columns StartDevice, StartPort, EndDevice and EndPort", path)
 	}
-	return files.Plan, check.CheckPlan(files.Plan)
+	return files.Plan, check.Plan(files.Plan)
 }
 
 // ReadKey reads a file that holds one key.

@@ -104,7 +104,7 @@ func (t Top) String() string {
 		for _, p := range flows {
 			fmt.Fprintf(w, "%v\t%v\t%.0f%%\t%s/s\t%.1f\t%.0f\t", p.Port, p.Peer, 100*p.Load, humanize.Bytes(uint64(p.Sent)), p.Errors, p.Waits)
 			if p.Stuck != nil {
-				fmt.Fprint(w, "stuck: ", p.Stuck)
+				fmt.Fprintf(w, "stuck: %v", p.Stuck)
 			}
 			fmt.Fprintln(w)
 		}

@@ -177,7 +177,7 @@ func (q *Query) partition(want *pathRequest, from, to *owner) (mad.PKey, *policy
 		case asked:
 			key = want.PKey
 		}
-		path := policy.Path{From: from.End, To: to.End, PKey: key, Service: uint64(want.ServiceID), Class: uint64(want.QoSClass), Mask: want.mask}
+		path := policy.Path{From: from.End, To: to.End, PKey: key, Service: want.ServiceID, Class: uint64(want.QoSClass), Mask: want.mask}
 		if level, allowed := q.options.policy.Level(q.f, path); allowed {
 			return key, level
 		}

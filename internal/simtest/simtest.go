@@ -109,7 +109,7 @@ func (w *World) Start(node string, log *Log, config actors.Config) *Manager {
 	config.Stopped = func(err error) { m.Stopped, m.Err = true, err }
 	m.Manager, err = actors.New(w.Loop, m.Port, log, config)
 	w.Must(err)
-	w.Loop.Do(m.Manager.Start)
+	w.Loop.Do(m.Start)
 	return m
 }
 

@@ -6,7 +6,7 @@ type SLToVLTable [16]uint8
 // SLToVLModifier addresses the table for a pair of a switch's ports. Adapters ignore it.
 func SLToVLModifier(in, out uint8) uint32 { return uint32(in)<<8 | uint32(out) }
 
-// SLToVLEveryInput, in a modifier, addresses all input ports of a switch that has OptimizedSLToVLMapping.
+// SLToVLEveryInput is the modifier bit that addresses all input ports of a switch that has OptimizedSLToVLMapping.
 const SLToVLEveryInput = 1 << 17
 
 // Decode reads the attribute from b.
