@@ -24,12 +24,20 @@ func (e *ManagerStarted) String() string {
 type ManagerStopped struct {
 	Error string `json:"error,omitzero"`
 
+	// Heir is the port of the manager that this one is about to hand over to.
+	Heir mad.GUID `json:"heir,omitzero"`
+
 	// MulticastUnsure says that switches may hold multicast entries that the log lacks.
 	MulticastUnsure bool `json:"multicast_unsure,omitzero"`
 }
 
-func (*ManagerStopped) Kind() Kind       { return "manager.stopped" }
-func (e *ManagerStopped) String() string { return "Weft stopped" + because(e.Error) }
+func (*ManagerStopped) Kind() Kind { return "manager.stopped" }
+func (e *ManagerStopped) String() string {
+	if e.Heir != 0 {
+		return fmt.Sprintf("Weft closed its epoch, to hand over to port %v", e.Heir)
+	}
+	return "Weft stopped" + because(e.Error)
+}
 
 // RoleChanged says that the manager has a new part in the election.
 type RoleChanged struct {
@@ -51,6 +59,24 @@ type SubnetManager struct {
 
 func (m SubnetManager) String() string {
 	return fmt.Sprintf("%v (%v), priority %d: %v", m.Port, m.PortGUID, m.Priority, m.State)
+}
+
+// Peer is another Weft that shares this one's history, as it last answered.
+type Peer struct {
+	Address string `json:"address"`
+	Master  bool   `json:"master,omitzero"`
+	Lag     uint64 `json:"lag"` // events by which the standby of the two is behind the master
+	Error   string `json:"error,omitzero"`
+}
+
+func (p Peer) String() string {
+	switch {
+	case p.Error != "":
+		return p.Address + ": " + p.Error
+	case p.Master:
+		return fmt.Sprintf("%s is master, and this one is %s behind", p.Address, count(int(p.Lag), "event", "events"))
+	}
+	return fmt.Sprintf("%s stands by, %s behind", p.Address, count(int(p.Lag), "event", "events"))
 }
 
 // SubnetClaimed says that the manager found no reason to hold back, and is master.

@@ -46,6 +46,9 @@ type Options struct {
 	// Alarm is called on the loop when the disk fails or the queue overflows, and with nil when all is well again.
 	Alarm func(error)
 
+	// Adopted is called on the loop once what Adopt did is on disk. Whoever follows the history must start again.
+	Adopted func()
+
 	// History is deleted once it is older than MaxAge, or the log is larger than MaxBytes.
 	MaxAge   time.Duration
 	MaxBytes int64
@@ -67,6 +70,9 @@ type Log struct {
 	lost     string // why events are being dropped, until a snapshot ends the gap
 	waiters  []func(error)
 
+	adopting  bool // the snapshot that ends the gap is another manager's
+	abandoned uint32
+
 	timer   *loop.Timer
 	writing *group // nil while the disk is idle
 	failure error  // of the last commit
@@ -85,6 +91,9 @@ type group struct {
 	// If lost is set, the snapshot ends a gap. Otherwise it is saved once the batch is durable.
 	snapshot *fabric.Fabric
 	lost     string
+
+	adopting  bool
+	abandoned uint32
 }
 
 // Open locks a state folder, making it if need be, and folds its log. It may be called off the loop, if that is not yet running.
@@ -97,6 +106,9 @@ func Open(dir string, l *loop.Loop, o Options) (*Log, error) {
 	log := &Log{loop: l, options: o, lock: held}
 	if log.history, err = Read(dir); err == nil {
 		log.fabric, log.upkeep.backlog, err = log.history.fold(log.history.Head().Seq)
+	}
+	if err == nil {
+		log.abandoned, err = log.history.abandonedEpoch()
 	}
 	if err != nil {
 		return nil, errors.Join(err, held.Close())
@@ -170,8 +182,11 @@ func (l *Log) commit() {
 	if l.writing != nil || !l.pending() && l.upkeep.state != wanted {
 		return
 	}
+	if l.timer.Stop(); l.adopting && l.upkeep.state == running {
+		l.timer = l.loop.After(followDelay, l.commit) // it may be saving a snapshot of the old branch
+		return
+	}
 	g := l.gather()
-	l.timer.Stop()
 	l.timer = l.loop.After(stallLimit, func() { l.fail(fmt.Errorf("the disk has not answered for %v", stallLimit)) })
 	var err error
 	l.loop.Go(func() { err = l.history.write(g) }, func() { l.committed(g, err) })
@@ -179,15 +194,20 @@ func (l *Log) commit() {
 
 // gather takes all that waits into the group that is being written.
 func (l *Log) gather() *group {
-	g := &group{batch: l.queue, last: l.Appended(), weight: l.queued, waiters: l.waiters, lost: l.lost}
+	g := &group{batch: l.queue, last: l.Appended(), weight: l.queued, waiters: l.waiters, lost: l.lost, adopting: l.adopting, abandoned: l.abandoned}
 	if g.lost != "" || l.upkeep.begin() {
 		g.snapshot = l.fabric.Snapshot()
 	}
-	l.writing, l.queue, l.queued, l.waiters, l.lost = g, nil, 0, nil, ""
+	l.writing, l.queue, l.queued, l.waiters, l.lost, l.adopting = g, nil, 0, nil, "", false
 	return g
 }
 
 func (h *History) write(g *group) error {
+	if g.adopting {
+		if err := h.rewind(g.snapshot, g.abandoned); err != nil {
+			return err
+		}
+	}
 	if g.lost != "" {
 		return h.resume(g.snapshot, g.lost)
 	}
@@ -213,6 +233,9 @@ func (l *Log) committed(g *group, err error) {
 		l.failure = nil
 		l.sound()
 	}
+	if err == nil && g.adopting && l.options.Adopted != nil {
+		l.options.Adopted()
+	}
 	l.timer.Stop()
 	l.writing, l.timer = nil, l.loop.After(delay, l.commit)
 	l.answer(&g.waiters, err)
@@ -223,6 +246,7 @@ func (l *Log) committed(g *group, err error) {
 
 // requeue puts a group that was not written back before what came since.
 func (l *Log) requeue(g *group) {
+	l.adopting = l.adopting || g.adopting
 	if l.lost = cmp.Or(g.lost, l.lost); l.lost != "" {
 		l.queue, l.queued = nil, 0
 		return
@@ -270,7 +294,7 @@ func (l *Log) sound() {
 // Close commits what is left and unlocks the folder. Call it off the loop, once the loop is closed.
 func (l *Log) Close() error {
 	// A closed loop never learns how its last commit ended.
-	if g := l.writing; g != nil && l.history.Head().Seq < g.last {
+	if g := l.writing; g != nil && l.history.Head().Seq != g.last {
 		l.requeue(g)
 	}
 	l.upkeep.state = resting

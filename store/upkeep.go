@@ -107,7 +107,7 @@ func (l *Log) idle() {
 	// History is deleted up to a snapshot, so even a quiet log needs one now and then.
 	stale := !u.backlog.since.IsZero() && now.Sub(u.backlog.since) > l.options.MaxAge/4
 	switch {
-	case u.state == running || l.failure != nil || u.failure != nil && recent:
+	case u.state == running || l.lost != "" || l.writing != nil && l.writing.adopting || l.failure != nil || u.failure != nil && recent:
 	case stale || u.backlog.weight > l.snapshotWeight():
 		u.state = wanted
 		l.commit()

@@ -44,6 +44,9 @@ type Options struct {
 	// Busy, if set, reports that the manager needs its core though it may be making no events. It is called on the bus's goroutine.
 	Busy func() bool
 
+	// Held starts the bus as Hold(true) would.
+	Held bool
+
 	// Changed is called, on the bus's goroutine, when the address or the error in its Status changes.
 	Changed func(Status)
 }
@@ -69,7 +72,11 @@ type Bus struct {
 	mu        sync.Mutex
 	status    Status
 	published events.Position
+	interrupt context.CancelCauseFunc // ends the present session
+	released  chan struct{}           // nil unless the bus is held
 }
+
+var errRestart = errors.New("the bus was told to start again")
 
 // Start checks the options, and does all else in the background.
 func Start(state string, log *store.Log, o Options) (*Bus, error) {
@@ -79,8 +86,40 @@ func Start(state string, log *store.Log, o Options) (*Bus, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	b := &Bus{state: state, log: log, options: o, stop: stop, closing: make(chan struct{}), done: make(chan struct{})}
+	b.interrupt = func(error) {}
+	b.Hold(o.Held)
 	go b.run(ctx)
 	return b, nil
+}
+
+// Restart makes the bus look again at where the stream ends, as it must once the log has changed branch.
+func (b *Bus) Restart() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.interrupt(errRestart)
+}
+
+// Hold keeps a standby from publishing to an outside stream, which is the master's. An embedded stream is its own.
+func (b *Bus) Hold(held bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.options.Outside.URL == "" || held == (b.released != nil):
+	case held:
+		b.released = make(chan struct{})
+		b.interrupt(errRestart)
+	default:
+		close(b.released)
+		b.released = nil
+	}
+}
+
+// admit notes how to end a session, and returns what it must wait for instead if the bus is held.
+func (b *Bus) admit(interrupt context.CancelCauseFunc) <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.interrupt = interrupt
+	return b.released
 }
 
 // Close stops the bus. Close the log first, so that subscribers hear its last events.
@@ -98,7 +137,9 @@ func (b *Bus) Status() Status {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s := b.status
-	s.Published, s.Lag = b.published.Seq, head-min(head, b.published.Seq)
+	if s.Published = b.published.Seq; b.released == nil {
+		s.Lag = head - min(head, b.published.Seq)
+	}
 	return s
 }
 
@@ -137,6 +178,9 @@ func (b *Bus) run(ctx context.Context) {
 		if err == nil || ctx.Err() != nil {
 			return
 		}
+		if errors.Is(err, errRestart) {
+			continue
+		}
 		if b.report(b.options.Outside.redacted(), err); b.position() != before {
 			delay = firstRetry
 		}
@@ -159,6 +203,15 @@ type link struct {
 func (b *Bus) session(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	if released := b.admit(cancel); released != nil {
+		b.report(b.options.Outside.redacted(), nil)
+		select {
+		case <-released:
+			return errRestart
+		case <-b.closing:
+			return nil
+		}
+	}
 	connect := b.embed
 	if b.options.Outside.URL != "" {
 		connect = b.options.Outside.connect
@@ -171,7 +224,7 @@ func (b *Bus) session(ctx context.Context) error {
 		}),
 		nats.ClosedHandler(func(c *nats.Conn) { cancel(cmp.Or(c.LastError(), nats.ErrConnectionClosed)) }))
 	if err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	defer l.close()
 	p, err := b.resume(ctx, l.conn)

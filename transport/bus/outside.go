@@ -74,6 +74,12 @@ func (o Outside) connect(ctx context.Context, options ...nats.Option) (link, err
 	return link{conn, o.redacted(), conn.Close}, nil
 }
 
+// Dial connects for reading. The connection ends with ctx.
+func (o Outside) Dial(ctx context.Context) (*nats.Conn, error) {
+	l, err := o.connect(ctx, nats.Name("weft standby"), nats.NoReconnect())
+	return l.conn, err
+}
+
 // replicas is how many copies a new stream gets.
 func (o Outside) replicas(conn *nats.Conn) int {
 	if conn.ConnectedClusterName() != "" {
