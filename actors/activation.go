@@ -132,7 +132,7 @@ func (r *round) run() {
 }
 
 func (r *round) series(steps ...func(next func())) {
-	if r.Manager.activation == r.activation && !r.stopped && !r.standingBy() {
+	if r.Manager.activation == r.activation && !r.stopped && !r.standingBy() && !r.follows() {
 		r.devices = slices.DeleteFunc(r.devices, func(dev *device) bool { return dev.gone })
 		steps[0](func() { r.series(steps[1:]...) })
 	}

@@ -34,7 +34,9 @@ type election struct {
 	// that no master hands back to it, and still takes over from one that dies.
 	dormant bool
 
+	heir      bool // it took over a model that was kept up by the last master, and has yet to read the fabric
 	contested bool // there is a second master, or a handover is under way
+	yielding  bool // a better standby is catching up, before a handover
 	peers     []peer
 	leader    end // whom a standby polls
 	timer     *loop.Timer
@@ -70,6 +72,9 @@ func precedence(a, b mad.SMInfo) int {
 }
 
 func (e *election) outranked(by peer) bool { return precedence(by.SMInfo, e.own()) < 0 }
+
+// trusts reports whether a peer showed the SM_Key. Without it a manager is still given way to, but is given nothing.
+func (e *election) trusts(p peer) bool { return p.SMKey == e.smKey() }
 
 // best returns the first peer, in order of precedence, that is in one of the states.
 func (e *election) best(states ...mad.SMState) (peer, bool) {
@@ -120,7 +125,9 @@ func (e *election) sendSMInfo(to end, method mad.Method, modifier uint32, own ma
 		e.loop.Soon(func() { use(mad.SMInfo{}, errGone) })
 		return
 	}
-	own.SMKey = e.smKey()
+	if method == mad.Set { // anyone can claim to be a manager, and be asked
+		own.SMKey = e.smKey()
+	}
 	e.dispatcher.Submit(&dispatch.Request{
 		Device: agent, Method: method, Attribute: mad.AttrSMInfo, Modifier: modifier, Data: encoded(own.Encode),
 		Done: func(data []byte, err error) {
@@ -189,7 +196,9 @@ func (e *election) consult(devices []*device, then func()) {
 		case e.config.Once:
 			e.Stop(fmt.Errorf("%v is %v, so Weft has written nothing: stop it first, or leave out --once to stand by", leader, leader.State))
 		default:
-			e.observed(devices)
+			if !e.follows() {
+				e.observed(devices)
+			}
 			e.standBy(leader, fmt.Sprintf("%v is %v", leader, leader.State))
 		}
 	})
@@ -200,8 +209,11 @@ func (e *election) become(state mad.SMState, why string) {
 	if e.state = state; state != mad.SMMaster {
 		e.priority = e.config.Priority
 	}
-	e.contested = false
-	e.clear(events.Port{}, causeRival)
+	e.contested, e.heir = false, false
+	if e.clear(events.Port{}, causeRival); state != mad.SMMaster {
+		e.guard.claimed = false
+		e.standby.close()
+	}
 	e.record(&events.RoleChanged{State: state, Why: why})
 }
 
@@ -213,6 +225,7 @@ func (e *election) lead(why string) {
 	if e.leader.valid() {
 		e.elevate()
 	}
+	e.standby.open()
 	e.become(mad.SMMaster, why)
 	e.dormant, e.leader = false, end{}
 	e.renewLease()
@@ -232,10 +245,17 @@ func (e *election) watch() {
 		if e.state != mad.SMMaster || e.contested || !e.unrivalled() {
 			return
 		}
-		if heir, found := e.best(mad.SMStandby); found && !e.outranked(heir) {
+		switch heir, found := e.best(mad.SMStandby); {
+		case !found:
+		case !e.outranked(heir):
 			e.elevate()
-		} else if found && e.Idle() {
-			e.handOver(heir, "it outranks this one", func(error) {})
+		case e.trusts(heir) && e.Idle() && !e.yielding:
+			e.yielding = true
+			e.standby.await(heir.GUID, warmingPatience, func(bool) {
+				if e.yielding = false; e.mayWrite() {
+					e.handOver(heir, "it outranks this one", func(error) {})
+				}
+			})
 		}
 	})
 }
@@ -249,7 +269,9 @@ func (e *election) unrivalled() bool {
 		return true
 	case e.outranked(rival):
 		// It may be waiting to be told. If that is lost, its next poll shows it.
-		e.sendSMInfo(rival.at, mad.Set, smHandover, e.own(), func(mad.SMInfo, error) {})
+		if e.trusts(rival) {
+			e.sendSMInfo(rival.at, mad.Set, smHandover, e.own(), func(mad.SMInfo, error) {})
+		}
 		e.standBy(rival, fmt.Sprintf("%v is master too, and outranks this one", rival))
 	case !e.contested:
 		e.contested = true
@@ -276,13 +298,14 @@ func (e *election) outlast(rival peer) {
 
 // startedOver forgets the peers, which belong to the view of the fabric that was dropped.
 func (e *election) startedOver() {
-	e.peers, e.contested = nil, false
+	e.peers, e.contested, e.heir = nil, false, false
 	e.clear(events.Port{}, causeRival)
 }
 
 func (e *election) standBy(leader peer, why string) {
 	e.become(mad.SMStandby, why)
-	e.leader, e.guard.claimed = leader.at, false
+	e.leader = leader.at
+	e.standby.followOnly(leader.GUID)
 	e.timer = e.loop.After(pollEvery, e.poll)
 }
 
@@ -302,7 +325,7 @@ func (e *election) poll() {
 			}
 		case info.State != mad.SMNotActive && e.outranked(leader):
 		case info.GUID == 0:
-			e.rediscover(fmt.Sprintf("the manager on %v does not answer", at.ref()))
+			e.outlive(at, fmt.Sprintf("the manager on %v does not answer", at.ref()))
 			return
 		default:
 			e.rediscover(fmt.Sprintf("%v is now %v", leader, info.State))
@@ -311,6 +334,36 @@ func (e *election) poll() {
 		e.timer = e.loop.After(pollEvery, e.poll)
 	})
 }
+
+// outlive follows a master's silence. If it is certainly gone, and this
+// manager has its model, the election is held at once and the fabric is read afterwards.
+func (e *election) outlive(at end, why string) {
+	d, cable, asked := e.discovery, at.peer(), e.timer
+	if !e.follows() || !e.hasLease(at) || !cable.valid() || at.num == 0 {
+		e.rediscover(why)
+		return
+	}
+	// gone reads a port, and goes on to otherwise if that proves nothing.
+	gone := func(port end, proof func() bool, otherwise func()) {
+		e.tell(port.device, readPorts{port.num}, dispatch.Repair, func(err error) {
+			switch {
+			case !d.current() || e.timer != asked || e.state != mad.SMStandby:
+			case err != nil || !proof():
+				otherwise()
+			default:
+				e.note(at, mad.SMInfo{})
+				e.become(mad.SMDiscovering, why)
+				e.consult(d.sorted(), func() { e.takeOver(why) })
+			}
+		})
+	}
+	gone(cable, func() bool { return cable.state() == mad.PortDown }, func() {
+		gone(at, func() bool { return !at.capabilities().Has(mad.CapIsSM) }, func() { e.rediscover(why) })
+	})
+}
+
+// interim reports whether the SA may answer from the model that this manager took over.
+func (e *election) interim() bool { return e.heir && !e.guard.claimed && !e.contested && !e.stopped }
 
 // rediscover reads the whole fabric and asks every manager again, for it may be only the way to the master that failed.
 func (e *election) rediscover(why string) {

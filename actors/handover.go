@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -23,6 +24,11 @@ const (
 const (
 	// nudgeEvery spaces the reminders to a master that it is outranked, and the looks at unknown managers.
 	nudgeEvery = 2 * time.Second
+
+	// A standby is given this long to catch up before a handover that no operator waits for, and then
+	// flushPatience for the last events, during which the SA is silent.
+	warmingPatience = 10 * time.Second
+	flushPatience   = 250 * time.Millisecond
 
 	// proclaimPatience is how long ports that do not answer may delay a new master's first sweep.
 	proclaimPatience = 300 * time.Millisecond
@@ -79,6 +85,11 @@ func (e *election) meet(port mad.GUID) {
 		return
 	}
 	e.nudged = now
+	e.visit(at)
+}
+
+// visit asks a port for its SMInfo, if it says that it has a manager.
+func (e *election) visit(at end) {
 	e.tell(at.device, readPorts{at.num}, dispatch.Repair, func(err error) {
 		if err == nil && isManager(at) {
 			e.canvass([]end{at}, false, func() {})
@@ -106,8 +117,24 @@ func (e *election) nudge(master peer) {
 
 // handOver stops writing, and makes a standby master. If that fails, this manager goes on.
 func (e *election) handOver(heir peer, why string, done func(error)) {
+	if e.contested = true; e.standby == nil {
+		e.offer(heir, why, done)
+		return
+	}
 	d := e.discovery
-	e.contested = true
+	e.record(&events.ManagerStopped{Heir: heir.GUID, MulticastUnsure: e.multicast.unsure()})
+	e.standby.close()
+	e.standby.await(heir.GUID, flushPatience, func(bool) {
+		if d.current() && e.state == mad.SMMaster {
+			e.offer(heir, why, done)
+		} else {
+			done(errNotMaster)
+		}
+	})
+}
+
+func (e *election) offer(heir peer, why string, done func(error)) {
+	d := e.discovery
 	e.sendSMInfo(heir.at, mad.Set, smHandover, e.own(), func(_ mad.SMInfo, err error) {
 		// Whichever message was lost, only the heir knows whether it has taken over.
 		e.ask(heir.at, 1, func(info mad.SMInfo) {
@@ -125,8 +152,7 @@ func (e *election) handOver(heir peer, why string, done func(error)) {
 	})
 }
 
-// inherit takes a handover. The ports learn of their new manager first, by the
-// routes found as a standby, and then the whole fabric is read before anything else is written.
+// inherit takes a handover.
 func (e *election) inherit(from peer) {
 	own := e.own()
 	own.State = mad.SMStandby
@@ -134,9 +160,16 @@ func (e *election) inherit(from peer) {
 	if e.state == mad.SMMaster {
 		return // a repeat, or a second master giving way, which outlast sees
 	}
-	d := e.discovery
-	e.lead(fmt.Sprintf("%v handed over", from))
+	e.takeOver(fmt.Sprintf("%v handed over", from))
+}
+
+// takeOver makes a standby master. The ports learn of their new manager first, by the
+// routes found as a standby, and then the whole fabric is read before anything else is written.
+func (e *election) takeOver(why string) {
+	d, warm := e.discovery, e.follows() && e.leader.valid() && e.standby.mirrors()
+	e.lead(why)
 	e.guard.announce()
+	e.heir = warm
 	patience := e.loop.After(proclaimPatience, func() { e.sweepAfresh(d) })
 	var told barrier
 	for _, dev := range d.sorted() {
@@ -147,12 +180,14 @@ func (e *election) inherit(from peer) {
 			}
 		}
 	}
-	told.wait(func() { patience.Stop(); e.sweepAfresh(d) })
+	told.wait(func() { patience.Stop(); e.loop.Soon(func() { e.sweepAfresh(d) }) })
 }
 
+// sweepAfresh starts over, though nothing has been missed.
 func (e *election) sweepAfresh(stale *discovery) {
-	if stale.current() && e.state == mad.SMMaster {
+	if unclean, heir := e.unclean, e.heir; stale.current() && e.state == mad.SMMaster {
 		e.startOver()
+		e.unclean, e.heir = unclean || !heir, heir
 	}
 }
 
@@ -167,7 +202,8 @@ func (proclaim) lane() laneID { return portsLane }
 func (n *nodeActor) proclaim(j *job, t proclaim) {
 	request := n.portInfo(t.port)
 	j.send(request, func(data []byte) {
-		if info := decodePortInfo(data).ForSet(); info.LID == t.lid && info.MasterSMLID != t.smLID {
+		// Writing back a key that the port hides would erase it.
+		if info := decodePortInfo(data).ForSet(); info.LID == t.lid && info.MasterSMLID != t.smLID && (info.MKey != 0 || info.MKeyProtectBits == 0) {
 			info.MasterSMLID = t.smLID
 			request.data = encoded(info.Encode)
 			j.send(request, func([]byte) {})
@@ -195,11 +231,21 @@ func (x *execution) handover() error {
 		}
 		return precedence(a.SMInfo, b.SMInfo)
 	})
-	x.log(heir.at.ref())
-	e.dormant = true
-	e.handOver(heir, "an operator said so", func(err error) {
-		e.dormant = err == nil
-		x.saying("%v is master now, and this one stands by", heir)(err)
+	if !e.trusts(heir) {
+		return fmt.Errorf("%v has another SM_Key: give both the same", heir)
+	}
+	reply := x.saying("%v is master now, and this one stands by", heir)
+	e.standby.await(heir.GUID, commandPatience, func(held bool) {
+		switch {
+		case !e.mayWrite():
+			reply(errNotMaster)
+		case !held && !x.Force:
+			reply(fmt.Errorf("%v does not hold this manager's log, so it would lose holds and ask hosts to reregister: see `weft status`, or pass --force", heir))
+		default:
+			x.log(heir.at.ref())
+			e.dormant = true
+			e.handOver(heir, "an operator said so", func(err error) { e.dormant = err == nil; reply(err) })
+		}
 	})
 	return nil
 }

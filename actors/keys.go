@@ -68,6 +68,16 @@ func (k *keys) save(ring policy.Keyring, renewed []string, done func(error)) {
 		done(nil)
 		return
 	}
+	k.standby.share(ring, func(err error) {
+		if err != nil {
+			done(err)
+		} else {
+			k.store(ring, renewed, done)
+		}
+	})
+}
+
+func (k *keys) store(ring policy.Keyring, renewed []string, done func(error)) {
 	err := errors.New("there is no store for them")
 	k.loop.Go(func() {
 		if k.config.Keys != nil {

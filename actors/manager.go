@@ -51,6 +51,7 @@ type Config struct {
 	PolicyError error          `json:"-"` // why the policy in the log is used, and not the files'
 	Keys        KeyStore       `json:"-"`
 	MKey        mad.Key        `json:"-"` // for a manager that only reads, and has no Policy
+	Peers       *Peers         `json:"-"` // nil for a manager that keeps a history of its own
 
 	Sweep     time.Duration // between checks for lost traps; 0 turns off all periodic work
 	Grace     time.Duration // for which a silent host keeps its place
@@ -109,6 +110,7 @@ type Manager struct {
 	governor   *governor
 	keys       *keys
 	observer   *observer
+	standby    *standby // nil without peers
 	activation *activation
 	routes     *routes
 	traps      *traps
@@ -136,21 +138,25 @@ func New(l *loop.Loop, port transport.Port, log Log, config Config) (*Manager, e
 	m.routes = &routes{Manager: m, router: router, unsure: deviceSet{}}
 	m.traps, m.health, m.incident = newTraps(m), newHealth(m), &incident{Manager: m}
 	m.admin, m.multicast = newAdministrator(m), newTrees(m)
-	m.observer, m.meter = &observer{Manager: m}, &meter{Manager: m}
+	m.observer, m.meter, m.standby = &observer{Manager: m}, &meter{Manager: m}, newStandby(m)
 	if m.governor, err = newGovernor(m); err != nil {
 		return nil, err
 	}
 	return m, nil
 }
 
-// Start opens an epoch, and begins to discover the fabric.
-func (m *Manager) Start() {
-	m.started, m.epoch = m.loop.Now(), m.model.Position.Epoch+1
-	m.unclean = m.model.Manager.Stopped == nil || m.model.Manager.Claimed == nil
-	m.system = newSystem(m)
+func (m *Manager) openEpoch(epoch uint32) {
+	m.epoch, m.unclean = epoch, m.model.Manager.Stopped == nil || m.model.Manager.Claimed == nil
 	m.record(&events.ManagerStarted{Release: m.config.Release, Device: m.port.Name(), Parent: m.model.Position})
 	for _, cause := range []string{causeIsolated, causeRival, causeLIDs, causeRouting, causeLog, causePolicy, causeMulticast} {
 		m.clear(events.Port{}, cause)
+	}
+}
+
+// Start begins to discover the fabric. It opens an epoch now or, with peers, each time that it becomes master.
+func (m *Manager) Start() {
+	if m.started, m.system = m.loop.Now(), newSystem(m); !m.follows() {
+		m.openEpoch(m.model.Position.Epoch + 1)
 	}
 	m.startOver()
 	m.election.succeed(m.config.Standing)
@@ -177,7 +183,7 @@ func (m *Manager) startOver() {
 	}
 	m.discovery, m.guard, m.activation = newDiscovery(m), &guard{Manager: m}, newActivation(m)
 	m.dispatcher.BeginSweep()
-	m.discovery.start()
+	m.standby.introduce(m.discovery.start)
 }
 
 // Stop closes the epoch, for the given reason if there is one. The fabric runs on as it is.
@@ -208,6 +214,10 @@ func (m *Manager) settled() {
 		return
 	}
 	m.clear(events.Port{}, causeIsolated)
+	if m.follows() {
+		m.standby.settled()
+		return
+	}
 	before := m.model.Position
 	devices := d.commit()
 	if m.config.Observe || m.standingBy() {
@@ -299,5 +309,5 @@ func (m *Manager) Ready() bool {
 
 // Idle reports whether the manager has done all that it knows needs doing.
 func (m *Manager) Idle() bool {
-	return m.standingBy() || m.discovery.complete && m.discovery.pending == 0 && !m.activation.running && m.routes.idle() && m.multicast.idle()
+	return m.standingBy() || m.discovery.complete && !m.follows() && m.discovery.pending == 0 && !m.activation.running && m.routes.idle() && m.multicast.idle()
 }

@@ -106,7 +106,7 @@ func (t *trees) wake() {
 }
 
 func (t *trees) plan() {
-	if !t.mayWrite() {
+	if !t.mayWrite() || t.multicast != t {
 		if t.guard.claimed && !t.stopped {
 			t.timer = t.loop.After(multicastRest, t.plan) // until the other master gives way
 		}

@@ -120,6 +120,7 @@ func (m *Manager) Apply(c *config.Config, reason string, discard bool, done func
 		m.config.DiscardPartitions = m.config.DiscardPartitions || discard
 		m.record(e)
 		m.clear(events.Port{}, causePolicy)
+		m.clear(events.Port{}, causeDiffers)
 		m.durable(commandPatience, g.begin)
 	})
 }

@@ -73,15 +73,15 @@ func (a *administrator) receive(header *mad.Header, packet transport.Packet) {
 	case header.Method == mad.ReportResp:
 		a.reports.acknowledged(uint32(header.TID), packet.LID)
 	case header.Method.IsResponse():
-	case !a.mayWrite():
+	case !a.mayWrite() && !a.election.interim():
 		a.stats.Requests++
 		a.stats.Unanswered++
 	default:
 		a.stats.Requests++
 		arrived := a.loop.Now()
-		if reply, later := a.logic.Handle(a.model, packet); later != nil {
+		if reply, later := a.logic.Handle(a.model, packet); later != nil && a.mayWrite() {
 			a.queries.add(later)
-		} else {
+		} else { // what needs the devices goes unanswered until they are read
 			a.reply(packet.Address, reply)
 			a.stats.Latency.add(a.loop.Now().Sub(arrived))
 		}

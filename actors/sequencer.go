@@ -31,6 +31,10 @@ func (m *Manager) record(body events.Body) {
 	if m.stopped {
 		return
 	}
+	if m.follows() {
+		m.standby.note(body)
+		return
+	}
 	m.admin.foresee(body)
 	e := events.Event{Position: m.nextPosition(), Time: m.loop.Now().UTC(), Body: body}
 	if err := m.model.Apply(e); err != nil {
@@ -61,7 +65,7 @@ func (m *Manager) durable(patience time.Duration, done func(error)) {
 
 // raise records a problem unless it is known, and reports whether it was new.
 func (m *Manager) raise(port events.Port, cause, text string) bool {
-	if _, known := m.model.Problem(port, cause); known {
+	if _, known := m.Own().Problem(port, cause); known {
 		return false
 	}
 	m.record(&events.ProblemRaised{Problem: events.Problem{OnPort: events.OnPort{Port: port}, Cause: cause, Text: text}})
@@ -69,7 +73,7 @@ func (m *Manager) raise(port events.Port, cause, text string) bool {
 }
 
 func (m *Manager) clear(port events.Port, cause string) {
-	if problem, known := m.model.Problem(port, cause); known {
+	if problem, known := m.Own().Problem(port, cause); known {
 		m.record(&events.ProblemCleared{Problem: problem})
 	}
 }

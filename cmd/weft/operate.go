@@ -63,10 +63,12 @@ func (c forcibleCommand) Run(e *env, line *kong.Context) error {
 type handoverCommand struct {
 	orderCommand
 	To string `arg:"" optional:"" help:"The standby's host. By default, the best."`
+
+	Force bool `help:"Go ahead even if it does not hold this manager's log, as OpenSM never does."`
 }
 
 func (c handoverCommand) Run(e *env, line *kong.Context) error {
-	return c.send(e, line, actors.Command{Target: c.To})
+	return c.send(e, line, actors.Command{Target: c.To, Force: c.Force})
 }
 
 type ledCommand struct {

@@ -89,7 +89,8 @@ func (c runCommand) configuration(e *env, load func(config.Files) (*config.Confi
 		return given, nil
 	}
 	if f, err := c.folder().Fabric(e.ctx, history.Moment{}); err == nil && f.Manager.Policy != nil && !c.DiscardPartitions {
-		if last, err := config.Recorded(f.Manager.Policy); err == nil {
+		// With peers, the settings in the log may be another manager's.
+		if last, err := config.Recorded(f.Manager.Policy); err == nil && last.HA == nil {
 			return last, refused
 		}
 	}

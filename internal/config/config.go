@@ -33,6 +33,7 @@ type Sections struct {
 
 	Rules    []rules.Rule     `json:"rules,omitzero" config:"live"`
 	Counters counters.Options `json:"counters,omitzero"`
+	HA       *HA              `json:"ha,omitzero"`
 }
 
 // Secret is text that is read from the file, and never recorded.

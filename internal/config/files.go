@@ -26,6 +26,7 @@ func (c *Config) resolve(doc *document) error {
 			return err
 		}
 	}
+	ha := cmp.Or(doc.HA, &HA{})
 	for _, file := range []struct {
 		name string
 		read func(path string) error
@@ -42,6 +43,7 @@ func (c *Config) resolve(doc *document) error {
 		{doc.Keys.MKeyFile, key(&c.Secrets.MKey)},
 		{doc.Keys.SMKeyFile, key(&c.Secrets.SMKey)},
 		{doc.Keys.SAKeyFile, key(&c.Secrets.SAKey)},
+		{ha.SecretFile, ha.readSecret},
 	} {
 		if file.name == "" {
 			continue

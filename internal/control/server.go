@@ -42,6 +42,9 @@ type Manager struct {
 	Log  *store.Log
 	Bus  *bus.Bus    // may be nil
 	Live func() Live // called on the loop; may be nil
+
+	// Own gives the manager's role and problems, which a standby keeps out of the log. It is like Live.
+	Own func() *fabric.Fabric
 }
 
 // Server answers for a running manager.
@@ -154,17 +157,23 @@ func (s *Server) settle(ctx context.Context) {
 
 // Status tells how the fabric and its manager are.
 func (s *Server) Status(context.Context) (Status, error) {
-	var f *fabric.Fabric
+	var f, own *fabric.Fabric
 	var live *Live
 	var failure error
 	if !s.Loop.Do(func() {
 		if f, failure = s.Log.Fabric().Snapshot(), s.Log.Failure(); s.Live != nil {
 			live = new(s.Live())
 		}
+		if s.Own != nil && s.Own() != s.Log.Fabric() {
+			own = s.Own().Snapshot()
+		}
 	}) {
 		return Status{}, errStopping
 	}
 	status := statusOf(f)
+	if own != nil {
+		status.Started, status.Stopped, status.Role, status.Problems = nil, nil, own.Manager.Role, append(own.Problems(), status.Problems...)
+	}
 	status.Running, status.PID, status.Since, status.Live = true, os.Getpid(), s.since, live
 	extent, err := s.history.Extent()
 	if status.Log = extent; cmp.Or(failure, err) != nil {

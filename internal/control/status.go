@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,6 +51,7 @@ type Live struct {
 	Traps    uint64 `json:"traps"`
 
 	Managers []events.SubnetManager `json:"managers"`
+	Peers    []events.Peer          `json:"peers,omitzero"`
 }
 
 func statusOf(f *fabric.Fabric) Status {
@@ -77,6 +79,7 @@ func (s Status) faults() []string {
 	add(len(s.Problems) > 0, english.Plural(len(s.Problems), "problem", ""))
 	add(s.LogError != "", "the log is failing")
 	add(s.Stream != nil && s.Stream.Error != "", "the stream is failing")
+	add(s.Live != nil && slices.ContainsFunc(s.Live.Peers, func(p events.Peer) bool { return p.Error != "" }), "a peer is out of touch")
 	return faults
 }
 
@@ -106,6 +109,9 @@ func (s Status) String() string {
 			if !other.Self {
 				row("Other SM", "%v", other)
 			}
+		}
+		for _, peer := range l.Peers {
+			row("Peer", "%v", peer)
 		}
 		row("Traffic", "%d SMPs, %d retried, %d unanswered; %d traps", l.SMPs, l.Retries, l.Timeouts, l.Traps)
 	}

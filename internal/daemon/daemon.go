@@ -15,6 +15,7 @@ import (
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/control"
+	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/replay"
 	"github.com/weft-fabric/weft/internal/web"
@@ -61,11 +62,12 @@ func Run(ctx context.Context, o Options) (err error) {
 
 	var manager *replay.Host
 	o.Store.Alarm = func(err error) { manager.LogAlarm(err) }
+	var stream *bus.Bus
+	o.Store.Adopted = func() { stream.Restart() }
 	log, err := openLog(l, o)
 	if err != nil {
 		return err
 	}
-	var stream *bus.Bus
 	console := newConsole(o.Console)
 	defer func() {
 		// In this order, so that subscribers hear the last events.
@@ -83,6 +85,12 @@ func Run(ctx context.Context, o Options) (err error) {
 	o.Manager.Recorded = func(e events.Event) { console.event(e); rules.event(e) }
 	o.Manager.Stopped = func(err error) { stopped <- err }
 	o.Manager.Keys = config.KeyStore(o.State)
+	link, err := join(l, log, &o, func(held bool) { stream.Hold(held) })
+	if err != nil {
+		return err
+	}
+	defer link.Close()
+	defer claimPrefix(o)()
 	if manager, err = replay.NewHost(l, port, log, o.Manager); err != nil {
 		return err
 	}
@@ -105,6 +113,9 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	backend := publish(server, reload)
 	l.Do(func() {
+		if err = link.Listen(manager.Manager); err != nil {
+			return
+		}
 		if err = server.Listen(); err == nil {
 			manager.Start()
 			console.progress(l, manager)
@@ -146,8 +157,9 @@ func openLog(l *loop.Loop, o Options) (*store.Log, error) {
 func serve(state string, parts control.Manager, manager *replay.Host) *control.Server {
 	parts.Live = func() control.Live {
 		s := manager.Status()
-		return control.Live{Activity: s.Phase, SMPs: s.SMPs.Sent, Retries: s.SMPs.Retries, Timeouts: s.SMPs.Timeouts, Traps: s.Traps, Managers: manager.Managers()}
+		return control.Live{Activity: s.Phase, SMPs: s.SMPs.Sent, Retries: s.SMPs.Retries, Timeouts: s.SMPs.Timeouts, Traps: s.Traps, Managers: manager.Managers(), Peers: manager.Peers()}
 	}
+	parts.Own = func() *fabric.Fabric { return manager.Own() }
 	server := control.NewServer(state, parts)
 	control.Publish(server, Operate, control.Changes, "Drain, undrain, disable, enable or bounce a target; or led on, led off, sweep, rebalance or handover.", func(ctx context.Context, c actors.Command) (actors.Outcome, error) {
 		return control.Await(ctx, parts.Loop, func(done func(actors.Outcome, error)) { manager.Execute(c, done) })

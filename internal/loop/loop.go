@@ -133,6 +133,9 @@ func (l *Loop) Next() (wait time.Duration, pending bool) {
 	return l.timers[0].due.Sub(l.Now()), true
 }
 
+// Skip moves a virtual loop's clock on and runs nothing, so that timers come late, as in a process that was stopped.
+func (l *Loop) Skip(d time.Duration) { l.now = l.now.Add(max(d, 0)) }
+
 // RunFor moves a virtual loop's clock on by d.
 func (l *Loop) RunFor(d time.Duration) { l.RunUntil(d, func() bool { return false }) }
 
@@ -146,7 +149,7 @@ func (l *Loop) RunUntil(limit time.Duration, done func() bool) bool {
 			return done()
 		}
 		t := heap.Pop(&l.timers).(*Timer)
-		l.now = t.due
+		l.Skip(t.due.Sub(l.now))
 		l.Do(t.fn)
 	}
 	return done()

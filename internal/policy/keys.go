@@ -54,6 +54,30 @@ func (r Keyring) MKey() mad.Key {
 	return r.MKeys[0]
 }
 
+// Knowing returns a ring that also tries a key which another manager may have set. It reports whether that is new.
+func (r Keyring) Knowing(key mad.Key) (Keyring, bool) {
+	if key == 0 || len(r.MKeys) == 0 || slices.Contains(r.MKeys, key) {
+		return r, false
+	}
+	r.MKeys = slices.Insert(slices.Clone(r.MKeys), 1, key)[:min(len(r.MKeys)+1, keptMKeys)]
+	return r, true
+}
+
+// Following returns a master's ring, which also tries r's M_Key. It reports whether that changes the keys in force.
+func (r Keyring) Following(master Keyring) (Keyring, bool) {
+	if len(master.MKeys) == 0 {
+		master.MKeys = r.MKeys // it leaves the ports' keys alone
+	}
+	if slices.Equal(master.MKeys[:min(1, len(master.MKeys))], r.MKeys[:min(1, len(r.MKeys))]) && master.SMKey == r.SMKey && master.SAKey == r.SAKey {
+		if len(master.MKeys) > 1 {
+			return r.Knowing(master.MKeys[1])
+		}
+		return r, false
+	}
+	master, _ = master.Knowing(r.MKey())
+	return master, true
+}
+
 // With returns the ring that has the given secrets, and names those that are new.
 func (r Keyring) With(s Secrets) (next Keyring, changed []string) {
 	next = r

@@ -179,6 +179,8 @@ func (r *Recording) Wait() Summary {
 // retires, and a new one takes up the log, and reads the fabric, as after a restart.
 func (h *Host) Record(r Request, out io.WriteCloser, ended func(Summary)) error {
 	switch {
+	case h.config.Peers != nil:
+		return errors.New("a manager with peers cannot be recorded, since replay could not repeat what they tell it: run it without the ha section")
 	case h.tap != nil && h.tap.recording():
 		return fmt.Errorf("%s is being recorded: end that with `weft record stop`", h.tap.file.Path)
 	case h.commands > 0 && h.loop.Now().Sub(h.lastCommand) < commandPatience:

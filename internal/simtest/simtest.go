@@ -15,6 +15,7 @@ import (
 	"github.com/weft-fabric/weft/internal/routing/verify"
 	"github.com/weft-fabric/weft/internal/shapes"
 	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -58,6 +59,9 @@ type Log struct {
 	Events []events.Event
 	Err    error // what Sync reports
 	model  *fabric.Fabric
+
+	base      *fabric.Fabric // what Events follow, if not nothing
+	abandoned uint32
 }
 
 // Fabric implements actors.Log.
@@ -93,7 +97,8 @@ type Manager struct {
 	Stopped bool
 	Err     error // why it stopped
 
-	told int // events that News has returned
+	told    int      // events that News has returned
+	process *process // of a manager with peers
 }
 
 // Start runs a manager on the named node, or on the first. A nil log starts a new one.
@@ -107,9 +112,14 @@ func (w *World) Start(node string, log *Log, config actors.Config) *Manager {
 	m.Port, err = w.Attach(node)
 	w.Must(err)
 	config.Stopped = func(err error) { m.Stopped, m.Err = true, err }
-	m.Manager, err = actors.New(w.Loop, m.Port, log, config)
+	l, port := w.Loop, transport.Port(m.Port)
+	if config.Peers != nil {
+		m.process = &process{Port: port, world: l, loop: loop.NewVirtual(l.Rand().Uint64())}
+		l, port = m.process.loop, m.process
+	}
+	m.Manager, err = actors.New(l, port, log, config)
 	w.Must(err)
-	w.Loop.Do(m.Start)
+	m.enter(m.Start)
 	return m
 }
 
@@ -125,14 +135,18 @@ func (w *World) BringUp(config actors.Config) *Manager {
 
 // Quit stops the manager in good order, and returns its log.
 func (m *Manager) Quit() *Log {
-	m.World.Loop.Do(func() { m.Stop(nil) })
+	m.enter(func() { m.Stop(nil) })
 	m.World.Must(m.Port.Close())
 	return m.Log
 }
 
 // Crash stops the manager, and returns its log as a kill would leave it.
 func (m *Manager) Crash() *Log {
-	kept := &Log{Events: slices.Clone(m.Log.Events)}
+	kept := &Log{Events: slices.Clone(m.Log.Events), base: m.Log.base, abandoned: m.Log.abandoned}
+	if kept.base != nil {
+		kept.model = kept.base.Fork()
+	}
+	kept.Fabric().Position.Log = m.Log.Fabric().Position.Log
 	for _, e := range kept.Events {
 		m.World.Must(kept.Fabric().Apply(e))
 	}
@@ -164,7 +178,7 @@ func (m *Manager) News() []events.Event {
 func (m *Manager) Do(c actors.Command) (text string, err error) {
 	m.World.T.Helper()
 	answered := false
-	m.World.Loop.Do(func() {
+	m.enter(func() {
 		m.Execute(c, func(o actors.Outcome, e error) { text, err, answered = o.Text, e, true })
 	})
 	if !m.World.Loop.RunUntil(time.Minute, func() bool { return answered }) {
