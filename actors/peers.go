@@ -70,12 +70,17 @@ type contact struct {
 }
 
 func (s *standby) greeting() Greeting {
-	return Greeting{Port: s.election.own().GUID, Master: s.election.state == mad.SMMaster, Head: s.model.Position, Keys: s.keys.Keyring}
+	g := Greeting{Port: s.election.own().GUID, Master: s.election.state == mad.SMMaster, Head: s.model.Position}
+	if s.keys.unsaved == nil { // or else no port has them yet
+		g.Keys = s.keys.Keyring
+	}
+	return g
 }
 
 // Hear takes a peer's greeting. It answers once any new key in it is stored.
 func (m *Manager) Hear(theirs Greeting, answer func(Greeting, error)) {
-	m.standby.learn(theirs, func(err error) { answer(m.standby.greeting(), err) })
+	own := m.standby.greeting()
+	m.standby.learn(theirs, func(err error) { answer(own, err) })
 }
 
 // introduce calls then once the peers have had a chance to give this manager the keys, without which it may read nothing.
@@ -196,10 +201,12 @@ func (s *standby) share(ring policy.Keyring, done func(error)) {
 func (s *standby) learn(theirs Greeting, done func(error)) {
 	k := s.keys
 	merge := func() (policy.Keyring, bool) {
-		if s.following && theirs.Master {
+		if s.following && theirs.Master && theirs.Keys.Generation > 0 {
 			return k.Following(theirs.Keys)
 		}
-		return k.Knowing(theirs.Keys.MKey())
+		ring, changed := k.Knowing(theirs.Keys.MKey())
+		ring.Generation = max(ring.Generation, theirs.Keys.Generation)
+		return ring, changed
 	}
 	ring, changed := merge()
 	if s.following && theirs.Master && len(theirs.Keys.MKeys) > 0 && k.unsaved != nil {

@@ -16,13 +16,16 @@ import (
 )
 
 var (
-	seeds   = flag.Uint64("seeds", 10, "how many seeds TestSoak runs")
-	oneSeed = flag.Int64("seed", -1, "the only seed that TestSoak runs")
+	seeds   = flag.Uint64("seeds", 10, "how many seeds a seeded test runs")
+	oneSeed = flag.Int64("seed", -1, "the only seed that a seeded test runs")
 )
 
 // TestSoak piles faults on each other, at any point of a sweep or a repair and
 // with traps being lost. No write may form a loop, and once the faults stop the fabric must converge.
-func TestSoak(t *testing.T) {
+func TestSoak(t *testing.T) { eachSeed(t, soak) }
+
+func eachSeed(t *testing.T, run func(*testing.T, uint64)) {
+	name := t.Name()
 	for seed := range *seeds {
 		if *oneSeed >= 0 {
 			seed = uint64(*oneSeed)
@@ -31,10 +34,10 @@ func TestSoak(t *testing.T) {
 			t.Parallel()
 			t.Cleanup(func() {
 				if t.Failed() {
-					t.Logf("to repeat this: go test ./actors -run TestSoak -seed %d", seed)
+					t.Logf("to repeat this: go test ./actors -run %s -seed %d", name, seed)
 				}
 			})
-			soak(t, seed)
+			run(t, seed)
 		})
 		if *oneSeed >= 0 {
 			break

@@ -27,6 +27,10 @@ const (
 	Host    Step = "host"    // a host's link returns after an outage
 	Paths   Step = "paths"   // the SA is asked for PathRecords, as IPoIB asks
 	Restart Step = "restart" // the manager is stopped and started again
+
+	// These two come last, in this order, and have a standby beside the master.
+	Handover Step = "handover" // the standby is made master
+	Failover Step = "failover" // the master is killed
 )
 
 // Options describes a race.
@@ -69,6 +73,7 @@ type Result struct {
 type entrant struct {
 	name    string
 	command func(t *track) []string
+	pairing pairing
 }
 
 func (o Options) entrants() [2]entrant {
@@ -76,9 +81,9 @@ func (o Options) entrants() [2]entrant {
 		return slices.Concat([]string{o.Weft, "run", "--ibsim", t.sim.socket(), "--state", filepath.Join(t.dir, "state"), "--sweep", "0"}, o.WeftFlags)
 	}
 	openSM := func(t *track) []string {
-		return slices.Concat(t.sim.launcher(), []string{"opensm", "-s", "0", "-f", filepath.Join(t.dir, "opensm.log")}, o.tuning())
+		return slices.Concat(t.sim.launcher(""), []string{"opensm", "-s", "0", "-f", filepath.Join(t.dir, "opensm.log")}, o.tuning())
 	}
-	return [...]entrant{{"Weft", weft}, {"OpenSM", openSM}}
+	return [...]entrant{{"Weft", weft, weftPair()}, {"OpenSM", openSM, openSMPair()}}
 }
 
 // tuning makes OpenSM as fast as it gets: 32 SMPs in flight, cached routes, and its fat-tree engine where that applies.
@@ -95,8 +100,11 @@ func (o Options) check() error {
 		return errors.New("the runs, the paths and the quiet time must all be above zero")
 	}
 	for i, step := range o.Steps {
-		if !slices.Contains([]Step{Link, Relink, Spine, Host, Paths, Restart}, step) {
-			return fmt.Errorf("%q cannot follow bring-up: choose from link, relink, spine, host, paths and restart", step)
+		if !slices.Contains([]Step{Link, Relink, Spine, Host, Paths, Restart, Handover, Failover}, step) {
+			return fmt.Errorf("%q cannot follow bring-up: choose from link, relink, spine, host, paths, restart, handover and failover", step)
+		}
+		if i > 0 && (o.Steps[i-1] == Failover || o.Steps[i-1] == Handover && step != Failover) {
+			return errors.New("handover and failover must come last, in that order")
 		}
 		if step == Relink && (i == 0 || o.Steps[i-1] != Link) {
 			return errors.New("relink must come right after link")

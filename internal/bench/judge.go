@@ -18,10 +18,12 @@ import (
 )
 
 // attach opens a port of the simulator for the length of use.
-func (t *track) attach(use func(*loop.Loop, transport.Port) error) error {
+func (t *track) attach(use func(*loop.Loop, transport.Port) error) error { return t.attachAt("", use) }
+
+func (t *track) attachAt(node string, use func(*loop.Loop, transport.Port) error) error {
 	l := loop.New(1)
 	defer l.Close()
-	port, err := ibsim.Open(l, t.sim.socket(), "")
+	port, err := ibsim.Open(l, t.sim.socket(), node)
 	if err != nil {
 		return err
 	}
@@ -44,7 +46,7 @@ func (t *track) judge(ctx context.Context, r *Result) error {
 	if err != nil {
 		return fmt.Errorf("reading the fabric back: %w", err)
 	}
-	if late := t.sim.traffic().mads - before - m.SMPs; late > 0 {
+	if late := t.sim.traffic().mads - before - m.SMPs; late > 0 && t.standby == nil { // a pair never stops polling
 		r.Faults = append(r.Faults, fmt.Sprintf("%d late MADs (raise --quiet)", late))
 	}
 	r.Faults = append(r.Faults, faults(m)...)

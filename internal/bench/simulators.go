@@ -23,8 +23,9 @@ import (
 type simulator interface {
 	socket() string
 
-	// launcher is the words that attach a libibumad program.
-	launcher() []string
+	// launcher is the words that attach a libibumad program to a node, or to the first.
+	launcher(node string) []string
+	nodeName(host mad.GUID) string
 
 	// setLink pulls or restores a switch's cable; port 0 stands for all of them.
 	setLink(p events.Port, up bool) error
@@ -63,9 +64,13 @@ func startBouncing(ctx context.Context, dir string, model *fabric.Fabric) (simul
 	return &bouncing{IBSim: running}, err
 }
 
-func (b *bouncing) socket() string     { return b.Socket }
-func (b *bouncing) launcher() []string { return []string{"ibsim-run"} }
-func (b *bouncing) stop()              { b.Stop() }
+func (b *bouncing) socket() string { return b.Socket }
+func (b *bouncing) stop()          { b.Stop() }
+
+func (b *bouncing) nodeName(host mad.GUID) string { return fmt.Sprintf("H-%016x", uint64(host)) }
+func (b *bouncing) launcher(node string) []string {
+	return []string{"env", "SIM_HOST=" + node, "ibsim-run"}
+}
 
 func (b *bouncing) setLink(p events.Port, up bool) error {
 	command := fmt.Sprintf(`%s "S-%016x"`, map[bool]string{false: "Unlink", true: "ReLink"}[up], uint64(p.GUID))
@@ -117,9 +122,13 @@ func startSilent(weft string, model *fabric.Fabric) (simulator, error) {
 	return s, nil
 }
 
-func (s *silent) socket() string     { return s.name }
-func (s *silent) launcher() []string { return []string{s.weft, "sim", "exec", "--ibsim", s.name, "--"} }
-func (s *silent) stop()              { s.Close() }
+func (s *silent) socket() string { return s.name }
+func (s *silent) stop()          { s.Close() }
+
+func (s *silent) nodeName(host mad.GUID) string { return host.String() }
+func (s *silent) launcher(node string) []string {
+	return []string{s.weft, "sim", "exec", "--ibsim", s.name, "--node=" + node, "--"}
+}
 
 func (s *silent) setLink(p events.Port, up bool) (err error) {
 	s.Do(func(f *sim.Fabric) {

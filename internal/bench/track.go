@@ -33,6 +33,13 @@ type track struct {
 	seen    *fabric.Fabric // after the last step
 	home    mad.GUID       // the node that the manager runs on
 	cut     events.Port    // by the last step that cut anything
+
+	// Once there is a pair:
+	standby   *rig.Process
+	homes     [2]mad.GUID // the master's node, then the standby's
+	witness   mad.GUID    // a host that runs neither
+	addresses []string
+	secret    string
 }
 
 func (t *track) race(ctx context.Context, model *fabric.Fabric) (results []Result, err error) {
@@ -72,6 +79,8 @@ func (t *track) take(ctx context.Context, step Step) (r Result, err error) {
 		}
 	}
 	switch step {
+	case Handover, Failover:
+		return t.succeed(ctx, step)
 	case Bringup, Restart:
 		t.stopManager()
 		return t.measure(ctx, step, func() (err error) {
@@ -97,8 +106,10 @@ func (t *track) take(ctx context.Context, step Step) (r Result, err error) {
 }
 
 func (t *track) stopManager() {
-	if t.manager != nil {
-		t.manager.Stop()
+	for _, p := range [...]*rig.Process{t.standby, t.manager} {
+		if p != nil {
+			p.Stop()
+		}
 	}
 }
 

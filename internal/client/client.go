@@ -93,6 +93,29 @@ func (c *Client) readHome(ctx context.Context) error {
 	}})
 }
 
+// Strays asks the ports at some LIDs for their subnet manager, and returns those that do not name the given one.
+func (c *Client) Strays(ctx context.Context, lids []mad.LID, manager mad.LID) (strays []mad.LID) {
+	named := make([]bool, len(lids))
+	_ = c.askEach(ctx, len(lids), func(i int) request { // a port that was not asked is a stray
+		smp, header := make(mad.SMP, mad.Size), mad.NewHeader(mad.ClassSubnLID, mad.Get, mad.AttrPortInfo, 0)
+		header.Encode(smp)
+		return request{transport.Address{LID: lids[i]}, smp, func(answer []byte, err error) error {
+			var info mad.PortInfo
+			if err == nil {
+				info.Decode(mad.SMP(answer).Data())
+			}
+			named[i] = info.MasterSMLID == manager
+			return nil
+		}}
+	})
+	for i, lid := range lids {
+		if !named[i] {
+			strays = append(strays, lid)
+		}
+	}
+	return strays
+}
+
 func (c *Client) ask(ctx context.Context, requests ...request) error {
 	return c.askEach(ctx, len(requests), func(i int) request { return requests[i] })
 }

@@ -54,12 +54,12 @@ func (r Keyring) MKey() mad.Key {
 	return r.MKeys[0]
 }
 
-// Knowing returns a ring that also tries a key which another manager may have set. It reports whether that is new.
+// Knowing returns a ring that also tries a key which another manager may have set, or that sets it for want of another. It reports whether that is new.
 func (r Keyring) Knowing(key mad.Key) (Keyring, bool) {
-	if key == 0 || len(r.MKeys) == 0 || slices.Contains(r.MKeys, key) {
+	if key == 0 || slices.Contains(r.MKeys, key) {
 		return r, false
 	}
-	r.MKeys = slices.Insert(slices.Clone(r.MKeys), 1, key)[:min(len(r.MKeys)+1, keptMKeys)]
+	r.MKeys = slices.Insert(slices.Clone(r.MKeys), min(1, len(r.MKeys)), key)[:min(len(r.MKeys)+1, keptMKeys)]
 	return r, true
 }
 
@@ -68,10 +68,11 @@ func (r Keyring) Following(master Keyring) (Keyring, bool) {
 	if len(master.MKeys) == 0 {
 		master.MKeys = r.MKeys // it leaves the ports' keys alone
 	}
-	if slices.Equal(master.MKeys[:min(1, len(master.MKeys))], r.MKeys[:min(1, len(r.MKeys))]) && master.SMKey == r.SMKey && master.SAKey == r.SAKey {
-		if len(master.MKeys) > 1 {
-			return r.Knowing(master.MKeys[1])
-		}
+	switch {
+	case master.MKey() != r.MKey() || master.SMKey != r.SMKey || master.SAKey != r.SAKey:
+	case len(master.MKeys) > 1:
+		return r.Knowing(master.MKeys[1])
+	default:
 		return r, false
 	}
 	master, _ = master.Knowing(r.MKey())

@@ -1,0 +1,194 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/weft-fabric/weft/internal/rig"
+	"github.com/weft-fabric/weft/internal/testenv"
+)
+
+const peerSecret = "0123456789abcdef0123456789abcdef"
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	tick := time.NewTicker(20 * time.Millisecond)
+	defer tick.Stop()
+	for limit := time.After(30 * time.Second); !holds(); {
+		select {
+		case <-tick.C:
+		case <-limit:
+			t.Fatalf("it never came about that %s", what)
+		}
+	}
+}
+
+// shows waits until a command prints some words.
+func (d *daemonUnderTest) shows(words string, args ...string) {
+	d.t.Helper()
+	var out strings.Builder
+	defer func() { d.t.Log(&out) }()
+	eventually(d.t, "it showed "+words, func() bool {
+		out.Reset()
+		execute(d.t.Context(), append(args, "--state", d.state), &out, &out)
+		return strings.Contains(out.String(), words)
+	})
+}
+
+// peers returns a function that starts one of two managers on a new fabric.
+func peers(t *testing.T, flags ...string) func(i int, secret string) *daemonUnderTest {
+	sim := ibsimWith(t, "ft2:8")
+	addresses, err := rig.FreeAddresses(2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return func(i int, secret string) *daemonUnderTest {
+		config, err := rig.PeerConfig(t.TempDir(), addresses, i, secret)
+		if err != nil {
+			t.Fatal(err)
+		}
+		node := [...]string{"node00000", "node00020"}[i]
+		return startDaemon(t, append([]string{"run", "--ibsim", sim.Socket, "--node", node, "--config", config, "--priority", fmt.Sprint(1 - i)}, flags...)...)
+	}
+}
+
+func outsideNATS(t *testing.T) string {
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
+	if s.Start(); !s.ReadyForConnections(time.Minute) {
+		t.Fatal("the NATS server did not start")
+	}
+	return s.ClientURL()
+}
+
+func TestAStandbyFollowsTheLogAndCarriesItOn(t *testing.T) {
+	for _, way := range []string{"directly", "through an outside server"} {
+		t.Run(way, func(t *testing.T) {
+			t.Parallel()
+			var flags []string
+			if way != "directly" {
+				flags = []string{"--nats-url", outsideNATS(t)}
+			}
+			start := peers(t, flags...)
+			first := start(0, peerSecret)
+			first.await("SUBNET UP")
+			second := start(1, peerSecret)
+			second.await("this manager is standby")
+			first.expect(0, "", "drain", "leaf1:6", "--reason", "a worn cable")
+			second.shows("a worn cable", "holds")
+			second.shows("is master, and this one is 0 events behind", "status")
+			second.shows("no faults", "status")
+
+			first.shows("priority 0: standby", "status")
+			first.expect(0, "is master now", "handover")
+			second.await("SUBNET UP")
+			second.expect(0, "", "drain", "leaf2:6", "--reason", "a bent plug")
+			first.shows("a bent plug", "holds")
+			first.expect(0, "to hand over", "events")
+
+			second.stop()
+			first.await("does not answer")
+			first.await("SUBNET UP")
+			first.expect(0, "a worn cable", "holds")
+			first.expect(0, "sound", "log", "verify")
+			if _, err := os.Stat(filepath.Join(first.state, "abandoned")); err == nil {
+				t.Error("history was set aside, though it never branched")
+			}
+		})
+	}
+}
+
+func TestAStrangerIsGivenNoLog(t *testing.T) {
+	t.Parallel()
+	start := peers(t)
+	start(0, peerSecret).await("SUBNET UP")
+	stranger := start(1, strings.ToUpper(peerSecret))
+	stranger.await("subnet prefix 0xfe80000000000000 too")
+	stranger.shows("it has another secret", "status")
+	stranger.shows("0 switches", "status")
+}
+
+// openSM runs Debian's, with a standby's patience cut from most of a minute to a second.
+func openSM(t *testing.T, sim *rig.IBSim, priority int) (p *rig.Process, enters func(state string, times int)) {
+	config := testenv.File(t, "opensm.conf", fmt.Sprintf("sm_priority %d\nsminfo_polling_timeout 250\npolling_retry_number 3\nsweep_interval 1\n", priority))
+	cmd := testenv.Command(t, sim.Socket, "opensm", "-F", config, "-f", filepath.Join(t.TempDir(), "opensm.log"))
+	cmd.Env = append(cmd.Env, "SIM_HOST=node00020")
+	p = testenv.Start(t, cmd)
+	return p, func(state string, times int) {
+		t.Helper()
+		eventually(t, "OpenSM entered "+state, func() bool { return strings.Count(p.Log(), "Entering "+state) >= times })
+	}
+}
+
+// addressing is every LID and route, and the manager that a third host names.
+func addressing(t *testing.T, sim *rig.IBSim) (routes, manager string) {
+	ask := testenv.Command(t, sim.Socket, "sminfo")
+	ask.Env = append(ask.Env, "SIM_HOST=node00009")
+	out, _ := ask.Output()
+	return testenv.Run(t, sim.Socket, "dump_fts"), regexp.MustCompile(`priority \d+ state 3`).FindString(string(out))
+}
+
+func TestSharesAFabricWithOpenSM(t *testing.T) {
+	run := func(t *testing.T, sim *rig.IBSim, priority string) *daemonUnderTest {
+		return startDaemon(t, "run", "--ibsim", sim.Socket, "--node", "node00000", "--priority", priority)
+	}
+	// leads waits for a master, and returns the tables.
+	leads := func(t *testing.T, sim *rig.IBSim, priority string) (routes string) {
+		t.Helper()
+		eventually(t, "the manager of priority "+priority+" led", func() (ok bool) {
+			var manager string
+			routes, manager = addressing(t, sim)
+			return manager == "priority "+priority+" state 3"
+		})
+		return routes
+	}
+	t.Run("Weft stands by, succeeds it and hands back", func(t *testing.T) {
+		t.Parallel()
+		sim := ibsimWith(t, "ft2:8")
+		other, enters := openSM(t, sim, 5)
+		enters("MASTER", 1)
+		weft := run(t, sim, "1")
+		weft.await("this manager is standby")
+		before := leads(t, sim, "5")
+		weft.shows("priority 5: master", "status")
+		other.Stop()
+		if weft.await("SUBNET UP"); leads(t, sim, "1") != before {
+			t.Error("taking over changed a LID or a route")
+		}
+		_, enters = openSM(t, sim, 5)
+		weft.await("it handed over")
+		enters("MASTER", 1)
+		leads(t, sim, "5")
+	})
+	t.Run("Weft takes over by priority, and OpenSM stands by, is handed to and succeeds it", func(t *testing.T) {
+		t.Parallel()
+		sim := ibsimWith(t, "ft2:8")
+		_, enters := openSM(t, sim, 5)
+		enters("MASTER", 1)
+		leads(t, sim, "5")
+		weft := run(t, sim, "9")
+		weft.await("this manager is standby")
+		weft.await("handed over")
+		weft.await("SUBNET UP")
+		enters("STANDBY", 1)
+		leads(t, sim, "9")
+		weft.stop()
+		leads(t, sim, "5")
+
+		weft = run(t, sim, "9")
+		weft.await("SUBNET UP")
+		weft.shows("priority 5: standby", "status")
+		weft.expect(0, "is master now", "handover")
+		leads(t, sim, "5")
+	})
+}
