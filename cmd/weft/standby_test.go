@@ -34,7 +34,11 @@ func eventually(t *testing.T, what string, holds func() bool) {
 func (d *daemonUnderTest) shows(words string, args ...string) {
 	d.t.Helper()
 	var out strings.Builder
-	defer func() { d.t.Log(&out) }()
+	defer func() {
+		if d.t.Failed() {
+			d.t.Log(&out)
+		}
+	}()
 	eventually(d.t, "it showed "+words, func() bool {
 		out.Reset()
 		execute(d.t.Context(), append(args, "--state", d.state), &out, &out)
@@ -166,7 +170,7 @@ func TestSharesAFabricWithOpenSM(t *testing.T) {
 			t.Error("taking over changed a LID or a route")
 		}
 		_, enters = openSM(t, sim, 5)
-		weft.await("it handed over")
+		weft.shows("it handed over", "status")
 		enters("MASTER", 1)
 		leads(t, sim, "5")
 	})
