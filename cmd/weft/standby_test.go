@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -123,44 +122,37 @@ func TestAStrangerIsGivenNoLog(t *testing.T) {
 }
 
 // openSM runs Debian's, with a standby's patience cut from most of a minute to a second.
-func openSM(t *testing.T, sim *rig.IBSim, priority int) (p *rig.Process, enters func(state string, times int)) {
+func openSM(t *testing.T, sim *rig.IBSim, priority int) (p *rig.Process, enters func(state string)) {
 	config := testenv.File(t, "opensm.conf", fmt.Sprintf("sm_priority %d\nsminfo_polling_timeout 250\npolling_retry_number 3\nsweep_interval 1\n", priority))
 	cmd := testenv.Command(t, sim.Socket, "opensm", "-F", config, "-f", filepath.Join(t.TempDir(), "opensm.log"))
 	cmd.Env = append(cmd.Env, "SIM_HOST=node00020")
 	p = testenv.Start(t, cmd)
-	return p, func(state string, times int) {
+	return p, func(state string) {
 		t.Helper()
-		eventually(t, "OpenSM entered "+state, func() bool { return strings.Count(p.Log(), "Entering "+state) >= times })
+		eventually(t, "OpenSM entered "+state, func() bool { return strings.Contains(p.Log(), "Entering "+state) })
 	}
-}
-
-// addressing is every LID and route, and the manager that a third host names.
-func addressing(t *testing.T, sim *rig.IBSim) (routes, manager string) {
-	ask := testenv.Command(t, sim.Socket, "sminfo")
-	ask.Env = append(ask.Env, "SIM_HOST=node00009")
-	out, _ := ask.Output()
-	return testenv.Run(t, sim.Socket, "dump_fts"), regexp.MustCompile(`priority \d+ state 3`).FindString(string(out))
 }
 
 func TestSharesAFabricWithOpenSM(t *testing.T) {
 	run := func(t *testing.T, sim *rig.IBSim, priority string) *daemonUnderTest {
 		return startDaemon(t, "run", "--ibsim", sim.Socket, "--node", "node00000", "--priority", priority)
 	}
-	// leads waits for a master, and returns the tables.
-	leads := func(t *testing.T, sim *rig.IBSim, priority string) (routes string) {
+	// leads waits until a third host names a master, and returns the LIDs and tables.
+	leads := func(t *testing.T, sim *rig.IBSim, priority string) string {
 		t.Helper()
-		eventually(t, "the manager of priority "+priority+" led", func() (ok bool) {
-			var manager string
-			routes, manager = addressing(t, sim)
-			return manager == "priority "+priority+" state 3"
+		eventually(t, "the manager of priority "+priority+" led", func() bool {
+			ask := testenv.Command(t, sim.Socket, "sminfo")
+			ask.Env = append(ask.Env, "SIM_HOST=node00009")
+			out, _ := ask.Output()
+			return strings.Contains(string(out), "priority "+priority+" state 3") && strings.Count(testenv.Run(t, sim.Socket, "iblinkinfo"), "Active/") == 128
 		})
-		return routes
+		return testenv.Run(t, sim.Socket, "dump_fts")
 	}
 	t.Run("Weft stands by, succeeds it and hands back", func(t *testing.T) {
 		t.Parallel()
 		sim := ibsimWith(t, "ft2:8")
 		other, enters := openSM(t, sim, 5)
-		enters("MASTER", 1)
+		enters("MASTER")
 		weft := run(t, sim, "1")
 		weft.await("this manager is standby")
 		before := leads(t, sim, "5")
@@ -169,22 +161,22 @@ func TestSharesAFabricWithOpenSM(t *testing.T) {
 		if weft.await("SUBNET UP"); leads(t, sim, "1") != before {
 			t.Error("taking over changed a LID or a route")
 		}
+		// ibsim drops the repress of the trap that this OpenSM sends, and so it never sweeps. The next test goes further.
 		_, enters = openSM(t, sim, 5)
 		weft.shows("it handed over", "status")
-		enters("MASTER", 1)
-		leads(t, sim, "5")
+		enters("MASTER")
 	})
 	t.Run("Weft takes over by priority, and OpenSM stands by, is handed to and succeeds it", func(t *testing.T) {
 		t.Parallel()
 		sim := ibsimWith(t, "ft2:8")
 		_, enters := openSM(t, sim, 5)
-		enters("MASTER", 1)
+		enters("MASTER")
 		leads(t, sim, "5")
 		weft := run(t, sim, "9")
 		weft.await("this manager is standby")
 		weft.await("handed over")
 		weft.await("SUBNET UP")
-		enters("STANDBY", 1)
+		enters("STANDBY")
 		leads(t, sim, "9")
 		weft.stop()
 		leads(t, sim, "5")

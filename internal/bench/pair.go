@@ -54,20 +54,25 @@ func weftPair() pairing {
 	}
 }
 
-// openSMPair hands over in the only way that OpenSM has: the standby's priority is raised.
+// openSMPair hands over in the only way that OpenSM has: the master's priority is lowered.
 func openSMPair() pairing {
 	config := func(t *track, i int) string { return filepath.Join(t.folder(i), "opensm.conf") }
 	rank := func(t *track, i, priority int) error {
-		return os.WriteFile(config(t, i), fmt.Appendf(nil, "sm_priority %d\n", priority), 0o600)
+		text := fmt.Appendf(nil, "sm_priority %d\n", priority)
+		if i == 1 && slices.Contains(t.Steps, Handover) {
+			// A poll during the handover would have it send a trap, whose repress ibsim drops and it awaits for ever.
+			text = append(text, "sminfo_polling_timeout 3600000\n"...)
+		}
+		return os.WriteFile(config(t, i), text, 0o600)
 	}
 	return pairing{
 		standing: "Entering STANDBY state",
 		command: func(t *track, i int) ([]string, error) {
 			return slices.Concat(t.sim.launcher(t.sim.nodeName(t.homes[i])),
-				[]string{"opensm", "-F", config(t, i), "-f", filepath.Join(t.folder(i), "opensm.log")}, t.tuning()), rank(t, i, 1-i)
+				[]string{"opensm", "-F", config(t, i), "-f", filepath.Join(t.folder(i), "opensm.log")}, t.tuning()), rank(t, i, 2-i)
 		},
 		handOver: func(_ context.Context, t *track) error {
-			return cmp.Or(rank(t, 1, 2), syscall.Kill(t.standby.PID(), syscall.SIGHUP))
+			return cmp.Or(rank(t, 0, 0), syscall.Kill(t.manager.PID(), syscall.SIGHUP))
 		},
 	}
 }
