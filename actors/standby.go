@@ -248,6 +248,10 @@ func (f *feed) Mirror(e events.Event) {
 	if !f.current() {
 		return
 	}
+	if _, unknown := e.Body.(*events.Unknown); unknown {
+		f.End(fmt.Errorf("this release cannot store an event of kind %s: upgrade it", e.Body.Kind()))
+		return
+	}
 	if at := f.model.Position; e.Log != at.Log || e.Seq != at.Seq+1 {
 		f.fresh = true
 		f.End(fmt.Errorf("event %d came after event %d", e.Seq, at.Seq))
@@ -269,8 +273,10 @@ func (f *feed) Mirror(e events.Event) {
 
 // End implements Feed. The next greeting starts another.
 func (f *feed) End(err error) {
-	f.live, f.err = false, err
-	f.stop()
+	if f.live {
+		f.live, f.err = false, err
+		f.stop()
+	}
 }
 
 func (s *standby) refreshSoon() {
