@@ -31,7 +31,7 @@ const (
 // pairing is how a kind of manager runs as one of two. Each has a folder and a node, and the first has the higher priority.
 type pairing struct {
 	command  func(t *track, i int) ([]string, error)
-	standing string // what a standby prints
+	roles    [2]string // what a master prints, and what a standby does
 	handOver func(ctx context.Context, t *track) error
 }
 
@@ -39,7 +39,7 @@ func (t *track) folder(i int) string { return filepath.Join(t.dir, fmt.Sprint("m
 
 func weftPair() pairing {
 	return pairing{
-		standing: "this manager is standby",
+		roles: [...]string{"SUBNET UP", "this manager is standby"},
 		command: func(t *track, i int) ([]string, error) {
 			config, err := rig.PeerConfig(t.folder(i), t.addresses, i, t.secret)
 			return slices.Concat([]string{t.Weft, "run", "--ibsim", t.sim.socket(), "--node", t.sim.nodeName(t.homes[i]), "--state", t.folder(i),
@@ -66,7 +66,7 @@ func openSMPair() pairing {
 		return os.WriteFile(config(t, i), text, 0o600)
 	}
 	return pairing{
-		standing: "Entering STANDBY state",
+		roles: [...]string{"Entering MASTER state", "Entering STANDBY state"},
 		command: func(t *track, i int) ([]string, error) {
 			return slices.Concat(t.sim.launcher(t.sim.nodeName(t.homes[i])),
 				[]string{"opensm", "-F", config(t, i), "-f", filepath.Join(t.folder(i), "opensm.log")}, t.tuning()), rank(t, i, 2-i)
@@ -100,18 +100,15 @@ func (t *track) pairUp(ctx context.Context) (err error) {
 		if *process, err = rig.Start(rig.Command(ctx, t.folder(i), t.sim.socket(), argv...), filepath.Join(t.folder(i), "manager.log")); err != nil {
 			return err
 		}
-		if err := t.calm(ctx); err != nil {
+		if err := t.calm(ctx, func() bool { return strings.Contains((*process).Log(), t.pairing.roles[i]) }); err != nil {
 			return err
 		}
-	}
-	if !strings.Contains(t.standby.Log(), t.pairing.standing) {
-		return fmt.Errorf("the second manager does not stand by: %s", t.standby.Log())
 	}
 	return t.judge(ctx, &Result{})
 }
 
-// calm waits until the managers do no more than poll each other.
-func (t *track) calm(ctx context.Context) error {
+// calm waits until the managers are ready, and do no more than poll each other.
+func (t *track) calm(ctx context.Context, ready func() bool) error {
 	work := func() (mads int, used time.Duration) {
 		if used = t.manager.CPUTime(); t.standby != nil {
 			used += t.standby.CPUTime()
@@ -120,11 +117,12 @@ func (t *track) calm(ctx context.Context) error {
 	}
 	for start := time.Now(); time.Since(start) < t.Limit; {
 		mads, used := work()
+		began := ready()
 		time.Sleep(2 * t.Quiet)
 		if err := cmp.Or(ctx.Err(), t.manager.Err()); err != nil {
 			return err
 		}
-		if m, u := work(); float64(m-mads) < pollingMADs*max(2*t.Quiet.Seconds(), 1) && u-used < 2*busyCPU {
+		if m, u := work(); began && float64(m-mads) < pollingMADs*max(2*t.Quiet.Seconds(), 1) && u-used < 2*busyCPU {
 			return nil
 		}
 	}
@@ -161,7 +159,7 @@ func (t *track) succeed(ctx context.Context, step Step) (r Result, err error) {
 		return r, err
 	}
 	t.manager, t.standby, t.homes = t.standby, t.manager, [...]mad.GUID{t.homes[1], t.homes[0]}
-	if err := t.calm(ctx); err != nil {
+	if err := t.calm(ctx, func() bool { return true }); err != nil {
 		return r, err
 	}
 	r.MADs, r.Written = t.sim.traffic().mads-first, r.Seconds

@@ -36,7 +36,8 @@ func (a *automation) event(e events.Event) {
 	switch e.Body.(type) {
 	case *events.ManagerStarted, *events.RoleChanged, *events.SubnetClaimed, *events.PolicyApplied:
 		now := a.parts.Log.Fabric().Manager
-		if a.observe || now.Claimed != nil {
+		// An event without a position is a warm standby's own, and the claim in its log is the master's.
+		if e.Seq > 0 && (a.observe || now.Claimed != nil) {
 			a.Enforce(now.Policy, e.Seq)
 		} else {
 			a.Enforce(nil, e.Seq)
