@@ -146,7 +146,11 @@ func TestSharesAFabricWithOpenSM(t *testing.T) {
 			out, _ := ask.Output()
 			return strings.Contains(string(out), "priority "+priority+" state 3") && strings.Count(testenv.Run(t, sim.Socket, "iblinkinfo"), "Active/") == 128
 		})
-		return testenv.Run(t, sim.Socket, "dump_fts")
+		tables, err := testenv.Command(t, sim.Socket, "dump_fts").Output()
+		if err != nil || len(tables) == 0 {
+			t.Fatalf("dump_fts printed nothing: %v", err)
+		}
+		return string(tables)
 	}
 	t.Run("Weft stands by, succeeds it and hands back", func(t *testing.T) {
 		t.Parallel()
