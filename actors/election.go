@@ -339,7 +339,7 @@ func (e *election) poll() {
 // manager has its model, the election is held at once and the fabric is read afterwards.
 func (e *election) outlive(at end, why string) {
 	d, cable, asked := e.discovery, at.peer(), e.timer
-	if !e.follows() || !e.hasLease(at) || !cable.valid() || at.num == 0 {
+	if !e.follows() || !e.hasLease(at) {
 		e.rediscover(why)
 		return
 	}
@@ -357,9 +357,14 @@ func (e *election) outlive(at end, why string) {
 			}
 		})
 	}
-	gone(cable, func() bool { return cable.state() == mad.PortDown }, func() {
+	ended := func() {
 		gone(at, func() bool { return !at.capabilities().Has(mad.CapIsSM) }, func() { e.rediscover(why) })
-	})
+	}
+	if cable.valid() {
+		gone(cable, func() bool { return cable.state() == mad.PortDown }, ended)
+	} else {
+		ended()
+	}
 }
 
 // interim reports whether the SA may answer from the model that this manager took over.

@@ -37,12 +37,20 @@ type pairing struct {
 
 func (t *track) folder(i int) string { return filepath.Join(t.dir, fmt.Sprint("manager", i)) }
 
+// node names where a manager runs. The first may be in a switch.
+func (t *track) node(i int) string {
+	if i == 0 {
+		return ""
+	}
+	return t.sim.nodeName(t.homes[i])
+}
+
 func weftPair() pairing {
 	return pairing{
 		roles: [...]string{"SUBNET UP", "this manager is standby"},
 		command: func(t *track, i int) ([]string, error) {
 			config, err := rig.PeerConfig(t.folder(i), t.addresses, i, t.secret)
-			return slices.Concat([]string{t.Weft, "run", "--ibsim", t.sim.socket(), "--node", t.sim.nodeName(t.homes[i]), "--state", t.folder(i),
+			return slices.Concat([]string{t.Weft, "run", "--ibsim", t.sim.socket(), "--node=" + t.node(i), "--state", t.folder(i),
 				"--config", config, "--priority", fmt.Sprint(1 - i)}, t.WeftFlags), err
 		},
 		handOver: func(ctx context.Context, t *track) error {
@@ -68,7 +76,7 @@ func openSMPair() pairing {
 	return pairing{
 		roles: [...]string{"Entering MASTER state", "Entering STANDBY state"},
 		command: func(t *track, i int) ([]string, error) {
-			return slices.Concat(t.sim.launcher(t.sim.nodeName(t.homes[i])),
+			return slices.Concat(t.sim.launcher(t.node(i)),
 				[]string{"opensm", "-F", config(t, i), "-f", filepath.Join(t.folder(i), "opensm.log")}, t.tuning()), rank(t, i, 2-i)
 		},
 		handOver: func(_ context.Context, t *track) error {

@@ -135,7 +135,10 @@ func Run(ctx context.Context, o Options) (err error) {
 	hangups, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go reload.onHangup(hangups)
-	return <-stopped
+	err = <-stopped
+	// Standbys need not wait while the log closes. Closing the port does the same, so a failure changes nothing.
+	l.Do(func() { _ = port.SetIsSM(false) })
+	return err
 }
 
 // openLog repairs a damaged log, because the fabric needs its manager more than the history needs to be whole.
