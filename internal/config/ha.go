@@ -32,7 +32,7 @@ func (h *HA) readSecret(path string) error {
 	if h.Secret = Secret(strings.TrimSpace(text)); err == nil && len(h.Secret) < minSecret {
 		err = fmt.Errorf("%s holds fewer than %d characters: make it with `openssl rand -hex 32`", path, minSecret)
 	}
-	return cmp.Or(private(path), err)
+	return cmp.Or(Private(path), err)
 }
 
 // Check says what is missing or malformed.
