@@ -188,7 +188,7 @@ func inUse(e end) bool {
 	if e.num > 0 {
 		return e.state() == mad.PortActive
 	}
-	return slices.ContainsFunc(e.device.seen[1:], func(p seenPort) bool { return p.State == mad.PortActive })
+	return e.device.active()
 }
 
 func (m *Manager) smLID() mad.LID {
@@ -202,7 +202,7 @@ func (r *round) startCold() {
 		return
 	}
 	for _, dev := range r.devices {
-		if !dev.isSwitch() && slices.ContainsFunc(dev.seen, func(p seenPort) bool { return p.State == mad.PortActive }) {
+		if dev.active() {
 			return
 		}
 	}

@@ -81,6 +81,11 @@ func (d *device) description() string {
 
 func (d *device) end(num uint8) end { return end{d, num} }
 
+// active reports whether any of the device's links is Active.
+func (d *device) active() bool {
+	return slices.ContainsFunc(d.seen[1:], func(p seenPort) bool { return p.State == mad.PortActive })
+}
+
 // endPort is the port that holds the LID, capabilities and agent which go with port num.
 func (d *device) endPort(num uint8) uint8 {
 	if d.isSwitch() {

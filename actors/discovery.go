@@ -341,6 +341,10 @@ func (d *discovery) sighted(from end, info mad.NodeInfo, agent *dispatch.Device)
 	to, fits := d.identity(info)
 	if peer := from.peer(); peer.valid() {
 		if peer != to || !fits {
+			// The cable that moved may be any on the way.
+			for _, hop := range d.hops(failure{at: from}) {
+				d.probe(hop)
+			}
 			d.cut(from)
 			d.consider(from)
 		}

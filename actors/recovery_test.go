@@ -214,3 +214,36 @@ func TestEnhancedPort0IsGivenItsMTU(t *testing.T) {
 		t.Errorf("it has MTU %v of %v", info.NeighborMTU, info.MTUCap)
 	}
 }
+
+// All that is found by way of a cable that moved contradicts what was found before.
+func TestDiscoveryEndsThoughItsFirstCableMoves(t *testing.T) {
+	for delay := range 16 {
+		w := simtest.New(t, "torus:7:1:1:1", 1, slow)
+		m := w.Start("", nil, usual)
+		w.Loop.RunFor(time.Duration(delay) * time.Millisecond)
+		a, b := w.GUID("node00000"), w.GUID("node00001")
+		w.Must(w.Unlink(a, 1))
+		w.Must(w.Unlink(b, 1))
+		w.Must(w.Link(a, 1, w.GUID("sw1"), 1))
+		w.Must(w.Link(b, 1, w.GUID("sw0"), 1))
+		if w.Loop.RunFor(5 * time.Second); m.Status().Phase == "discovering" {
+			t.Errorf("moved after %d ms, it has sent %d SMPs", delay, m.Status().SMPs.Sent)
+		}
+	}
+}
+
+func TestActiveTrunksAreRoutedInStagesThoughNoHostIsActive(t *testing.T) {
+	w := simtest.New(t, "torus:7:1:1:1", 1, slow)
+	w.Must(w.Unlink(w.GUID("sw5"), 0))
+	log := w.BringUp(usual).Quit()
+	for n := range w.Model.Nodes() {
+		if !n.IsSwitch() {
+			w.Must(w.Bounce(n.GUID, 1))
+		}
+	}
+	w.Must(w.Relink(w.GUID("sw5"), 0))
+	w.Must(w.Unlink(w.GUID("sw2"), 3))
+	m := w.Start("", log, usual)
+	m.ForbidLoops()
+	after(m, nil)
+}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -194,8 +193,7 @@ func blocks(entries int) int { return (entries + mad.LFTBlockSize - 1) / mad.LFT
 // nothing, so whatever it holds is not worth reading, and will be cleared.
 func (s *switchActor) readTable(j *job) {
 	var table fabric.Table
-	inUse := slices.ContainsFunc(s.seen[1:], func(p seenPort) bool { return p.State == mad.PortActive })
-	if top := s.switchInfo.LinearFDBTop; top > 0 && inUse && !s.manager.config.SkipTables {
+	if top := s.switchInfo.LinearFDBTop; top > 0 && s.active() && !s.manager.config.SkipTables {
 		table = make(fabric.Table, min(uint32(min(top, mad.MaxUnicastLID))+1, s.switchInfo.LinearFDBCap))
 	}
 	j.each(blocks(len(table)), func(i int) {
