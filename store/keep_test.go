@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/logtest"
+	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/store"
 )
@@ -56,6 +57,21 @@ func TestRetentionByAgeOfAQuietLog(t *testing.T) {
 		t.Errorf("%d events outlast retention", len(left))
 	}
 	wantFabric(t, w.History(), w.Fabric())
+}
+
+func TestAClockThatJumpsDeletesNothing(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	w := long(t, dir, store.Options{})
+	w.Stop()
+	before := len(logtest.All(t, read(t, dir)))
+	late := loop.NewVirtual(1)
+	late.RunFor(10 * store.DefaultMaxAge)
+	w = logtest.OpenOn(t, late, dir, store.Options{})
+	w.Loop.RunFor(time.Hour)
+	if after := len(logtest.All(t, w.History())); after != before+1 {
+		t.Errorf("%d of %d events are left", after, before+1)
+	}
 }
 
 func TestRetentionSparesWhatADamagedSnapshotWouldReplace(t *testing.T) {

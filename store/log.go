@@ -103,7 +103,7 @@ func Open(dir string, l *loop.Loop, o Options) (*Log, error) {
 		return nil, err
 	}
 	o.MaxAge, o.MaxBytes = cmp.Or(o.MaxAge, DefaultMaxAge), cmp.Or(o.MaxBytes, DefaultMaxBytes)
-	log := &Log{loop: l, options: o, lock: held}
+	log := &Log{loop: l, options: o, lock: held, upkeep: upkeep{saved: l.Now()}}
 	if log.history, err = Read(dir); err == nil {
 		log.fabric, log.upkeep.backlog, err = log.history.fold(log.history.Head().Seq)
 	}

@@ -56,6 +56,7 @@ type upkeep struct {
 	timer   *loop.Timer
 	state   upkeepState
 	last    time.Time
+	saved   time.Time // when the last snapshot was taken, or else the log opened
 
 	failure error
 }
@@ -121,14 +122,15 @@ func (l *Log) maintain(snapshot *fabric.Fabric) {
 	u, now := &l.upkeep, l.loop.Now()
 	covered := u.backlog
 	if u.state, u.last = running, now; snapshot != nil {
-		u.backlog = backlog{}
+		u.backlog, u.saved = backlog{}, now
 	}
+	watched := now.Sub(u.saved) // by the monotonic clock
 	var saveErr, pruneErr error
 	l.loop.Go(func() {
 		if snapshot != nil {
 			saveErr = l.history.save(snapshot, "")
 		}
-		pruneErr = l.history.prune(now.Add(-l.options.MaxAge), l.options.MaxBytes)
+		pruneErr = l.history.prune(now, watched, l.options.MaxAge, l.options.MaxBytes)
 	}, func() {
 		u.state, u.failure = resting, nil
 		if saveErr != nil {

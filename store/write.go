@@ -93,10 +93,35 @@ func (h *History) resume(f *fabric.Fabric, lost string) error {
 	return nil
 }
 
+// expired counts the snapshots, from the first, that are older than maxAge.
+//
+// Age is summed over the intervals from one snapshot to the next, and from the last to now. A log
+// that has events takes a snapshot every quarter of maxAge, so an interval of more than
+// half of it is a jump of the clock, or a time when nothing happened. Of such an interval
+// only what the log itself has seen pass counts: watched, if it is the last.
+func (h *History) expired(snapshots []file, now time.Time, watched, maxAge time.Duration) int {
+	var age time.Duration
+	for i, snapshot := range slices.Backward(snapshots) {
+		s, err := h.summary(snapshot)
+		if err != nil {
+			continue
+		}
+		if interval := now.Sub(s.Time); interval.Abs() <= maxAge/2 {
+			age += interval
+		} else {
+			age += watched
+		}
+		if now, watched = s.Time, 0; age >= maxAge {
+			return i + 1
+		}
+	}
+	return 0
+}
+
 // prune deletes the history before the latest snapshot that is older than
-// oldest, and then before later ones until no more than maxBytes are left. The
+// maxAge, and then before later ones until no more than maxBytes are left. The
 // last snapshot and what follows it always stay.
-func (h *History) prune(oldest time.Time, maxBytes int64) error {
+func (h *History) prune(now time.Time, watched, maxAge time.Duration, maxBytes int64) error {
 	files, err := list(h.dir)
 	if err != nil {
 		return err
@@ -104,12 +129,10 @@ func (h *History) prune(oldest time.Time, maxBytes int64) error {
 	var doomed []file
 	var first file
 	size := sizeOf(files.all())
-	for _, snapshot := range files.snapshots {
-		if size <= maxBytes {
-			s, err := h.summary(snapshot)
-			if err != nil || s.Time.After(oldest) {
-				break
-			}
+	expired := h.expired(files.snapshots, now, watched, maxAge)
+	for i, snapshot := range files.snapshots {
+		if size <= maxBytes && i >= expired {
+			break
 		}
 		before := files.cut(snapshot.seq)
 		doomed, first, size = append(doomed, before...), snapshot, size-sizeOf(before)

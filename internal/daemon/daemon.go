@@ -5,6 +5,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -53,9 +54,9 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	defer site.Close()
 	l := loop.New(uint64(time.Now().UnixNano()))
-	defer l.Close()
 	port, err := o.Open(l)
 	if err != nil {
+		l.Close()
 		return err
 	}
 	defer port.Close()
@@ -66,17 +67,21 @@ func Run(ctx context.Context, o Options) (err error) {
 	o.Store.Adopted = func() { stream.Restart() }
 	log, err := openLog(l, o)
 	if err != nil {
+		l.Close()
 		return err
 	}
 	console := newConsole(o.Console)
 	defer func() {
-		// In this order, so that subscribers hear the last events.
-		if l.Close(); manager != nil {
-			manager.Close()
-		}
-		if err = errors.Join(err, log.Close()); stream != nil {
-			stream.Close()
-		}
+		err = errors.Join(err, within(closePatience, func() error {
+			// In this order, so that subscribers hear the last events.
+			if l.Close(); manager != nil {
+				manager.Close()
+			}
+			if stream != nil {
+				defer stream.Close()
+			}
+			return log.Close()
+		}))
 		console.close()
 	}()
 
@@ -139,6 +144,21 @@ func Run(ctx context.Context, o Options) (err error) {
 	// Standbys need not wait while the log closes. Closing the port does the same, so a failure changes nothing.
 	l.Do(func() { _ = port.SetIsSM(false) })
 	return err
+}
+
+// closePatience bounds the wait for the last writes, which nothing can interrupt.
+const closePatience = 15 * time.Second
+
+// within runs finish, and abandons it if it takes too long.
+func within(patience time.Duration, finish func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- finish() }()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(patience):
+		return fmt.Errorf("the last events were still not written after %v, and may be lost: check the state folder's disk", patience)
+	}
 }
 
 // openLog repairs a damaged log, because the fabric needs its manager more than the history needs to be whole.
