@@ -24,9 +24,11 @@ func inParallel(n int, job func(int)) {
 					failure.Store(&text)
 				}
 			}()
-			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				job(i)
-			}
+			loop.Compute(func() {
+				for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+					job(i)
+				}
+			})
 		})
 	}
 	workers.Wait()

@@ -83,7 +83,7 @@ func BenchmarkPathsDuringReroute(b *testing.B) {
 		l.change("node.lost", func() error { return l.sim.Kill(core) })
 		began, over := time.Now(), false
 		asker := l.hosts[len(l.hosts)/2]
-		go l.loop.Do(func() {
+		l.loop.Do(func() {
 			asker.heard = func(reply []byte) {
 				if reply[4] == 0 {
 					waits = append(waits, time.Since(began)-time.Duration(binary.BigEndian.Uint32(reply[12:]))*interval)
@@ -91,17 +91,23 @@ func BenchmarkPathsDuringReroute(b *testing.B) {
 			}
 			l.manager.Execute(actors.Command{Verb: actors.Rebalance}, func(o actors.Outcome, err error) { b.Log(o, err); over = true })
 		})
-		for tid, more := 1, true; more; tid++ {
-			time.Sleep(time.Until(began.Add(time.Duration(tid) * interval)))
-			r := &mad.PathRecord{SGID: asker.gid(), DGID: l.hosts[rand.IntN(len(l.hosts))].gid()}
-			l.loop.Do(func() {
-				if more = !over || !l.manager.Idle(); more {
-					asked++
-					asker.send(mad.Get, r, mad.PathSGID|mad.PathDGID, tid)
-				}
-			})
+		// Queries come in as the replies of simulated devices do, since one port brings both.
+		ended, tid := make(chan struct{}), 0
+		var ask func()
+		ask = func() {
+			for ; time.Since(began) >= time.Duration(tid)*interval; tid++ {
+				asked++
+				r := &mad.PathRecord{SGID: asker.gid(), DGID: l.hosts[rand.IntN(len(l.hosts))].gid()}
+				asker.send(mad.Get, r, mad.PathSGID|mad.PathDGID, tid)
+			}
+			if over && l.manager.Idle() {
+				l.loop.After(time.Millisecond, func() { close(ended) })
+			} else {
+				l.loop.After(time.Duration(tid)*interval-time.Since(began), ask)
+			}
 		}
-		l.until(l.manager.Idle)
+		l.loop.Do(ask)
+		<-ended
 	}
 	slices.Sort(waits)
 	b.ReportMetric(float64(asked-len(waits)), "failed")
