@@ -32,6 +32,7 @@ type Fabric struct {
 	leased     shared[[]mad.GUID] // by LID; unlike byLID, it includes ports that are away
 	holds      shared[map[portKey]events.Hold]
 	problems   shared[map[portKey]events.Problem]
+	lastPKeys  []mad.PKey
 	registry
 }
 

@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/events"
@@ -119,6 +120,9 @@ func (f *Fabric) addNode(e *events.NodeFound) error {
 		GUID: e.Node.GUID, Name: e.Node.Name, description: e.Description, Hardware: e.Hardware, Ports: make([]Port, int(e.NumPorts)+1),
 		owner: f.generation, portsOwner: f.generation,
 	}
+	if n.IsSwitch() {
+		n.exits = make([]Exit, len(n.Ports))
+	}
 	nodes := editSlice(f, &f.nodes)
 	if last := len(f.free.value) - 1; last >= 0 {
 		free := editSlice(f, &f.free)
@@ -161,12 +165,23 @@ func (f *Fabric) describePort(e *events.PortDescribed) error {
 		return err
 	}
 	f.changePort(end, func(p *Port) {
-		p.GUID, p.Capabilities, p.PKeys = e.PortGUID, e.Capabilities, e.PKeys
+		p.GUID, p.Capabilities, p.PKeys = e.PortGUID, e.Capabilities, f.sharePKeys(e.PKeys)
 		if end.Port == 0 {
 			p.Signal = e.Internal
 		}
 	})
 	return nil
+}
+
+// sharePKeys gives a run of ports with equal tables one copy, which a path query then finds in the cache.
+func (f *Fabric) sharePKeys(table []mad.PKey) []mad.PKey {
+	if len(table) == 0 {
+		return table
+	}
+	if !slices.Equal(table, f.lastPKeys) {
+		f.lastPKeys = table
+	}
+	return f.lastPKeys
 }
 
 func (f *Fabric) checkPortGUID(end End, guid mad.GUID) error {
@@ -187,7 +202,7 @@ func (f *Fabric) activate(e *events.PortsActivated) error {
 			}
 		}
 		for _, num := range e.Ports {
-			f.editPort(n.End(uint8(num))).Active = true
+			f.changePort(n.End(uint8(num)), func(p *Port) { p.Active = true })
 		}
 		return nil
 	})
@@ -243,7 +258,9 @@ func (f *Fabric) unlink(e *events.LinkDown) error {
 func (f *Fabric) changePort(end End, change func(*Port)) {
 	p, n := f.editPort(end), f.Node(end.Node)
 	next := *p
-	change(&next)
+	if change(&next); n.IsSwitch() {
+		n.exits[end.Port] = next.Exit()
+	}
 	was, is := n.isEndPort(int(end.Port), p), n.isEndPort(int(end.Port), &next)
 	if was && is && next.GUID == p.GUID {
 		*p = next

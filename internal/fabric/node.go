@@ -23,6 +23,10 @@ func (e End) Valid() bool { return e.Node != 0 }
 
 // Node is an adapter, a switch or a router. It is read-only outside this package.
 type Node struct {
+	// LFT is what a switch is known to hold. It comes first with exits, which are all that a walk reads.
+	LFT   Table
+	exits []Exit // of a switch, by port number
+
 	ID   NodeID
 	GUID mad.GUID
 	Name string // from a node name map, or else the node's own description
@@ -33,10 +37,7 @@ type Node struct {
 	// Ports is indexed by port number. Only a switch uses index 0.
 	Ports []Port
 
-	// LFT is what a switch is known to hold.
-	LFT Table
-
-	// MFT is the same for multicast.
+	// MFT is what a switch is known to hold for multicast.
 	MFT MFT
 
 	owner, portsOwner, tableOwner, mftOwner generation
@@ -55,6 +56,32 @@ type Port struct {
 	Capabilities mad.Capabilities
 	GUID         mad.GUID
 	PKeys        []mad.PKey
+}
+
+// Exit is where a packet gets to by a port. It is zero unless the port is Active. A switch keeps
+// its exits apart from its ports, so that those of the largest fabric fit in the processor's cache.
+type Exit struct {
+	Peer End
+	events.Signal
+}
+
+// Exit is where a packet gets to by p.
+func (p *Port) Exit() Exit {
+	if !p.Active {
+		return Exit{}
+	}
+	return Exit{p.Peer, p.Signal}
+}
+
+// Forward is where n's table sends a packet: to a neighbour, to its own port 0, or nowhere.
+func (n *Node) Forward(lid mad.LID) Exit {
+	switch port := n.LFT.Out(lid); {
+	case port == 0:
+		return Exit{Peer: n.End(0)}
+	case int(port) < len(n.exits):
+		return n.exits[port]
+	}
+	return Exit{}
 }
 
 // IsSwitch reports whether n forwards packets.

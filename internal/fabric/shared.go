@@ -46,7 +46,7 @@ func (f *Fabric) editNode(id NodeID) *Node {
 func (f *Fabric) editPort(e End) *Port {
 	n := f.editNode(e.Node)
 	if n.portsOwner != f.generation {
-		n.Ports, n.portsOwner = slices.Clone(n.Ports), f.generation
+		n.Ports, n.exits, n.portsOwner = slices.Clone(n.Ports), slices.Clone(n.exits), f.generation
 	}
 	return &n.Ports[e.Port]
 }

@@ -242,19 +242,22 @@ func (q *Query) multiPaths() {
 
 // A leg follows a packet through the forwarding tables, and notes the narrowest link.
 type leg struct {
-	at      *fabric.Node // nil once it is over
-	port    uint8        // by which it leaves next
+	next    fabric.Exit // zero once it is over
 	lid     mad.LID
 	goal    fabric.End
+	leaf    fabric.NodeID // the goal's neighbour
+	last    fabric.Exit   // where that sends the packet
 	arrived bool
+	signal  events.Signal // the last one seen
 	mtu     mad.MTU
 	mbps    int
 }
 
-// walk follows the routes between two end ports, out and back. The two take
-// their steps in turn, so that on a large fabric they wait for memory together.
+// walk follows the routes between two end ports, out and back. On a large fabric nearly all its
+// time is spent waiting for memory, so it reads together whatever it can: the two legs take
+// their steps in turn, and their last steps, at switches that are known, are taken first.
 func walk(f *fabric.Fabric, from, to *owner, slid, dlid mad.LID) (out, back leg) {
-	out = leg{at: from.node, port: from.End.Port, lid: dlid, goal: to.End, mtu: mad.MTU4096, mbps: math.MaxInt}
+	out = leg{lid: dlid, goal: to.End, leaf: to.Peer.Node, mtu: mad.MTU4096, mbps: math.MaxInt}
 	out.narrow(from.Signal)
 	out.narrow(to.Signal)
 	if from.End == to.End {
@@ -262,42 +265,49 @@ func walk(f *fabric.Fabric, from, to *owner, slid, dlid mad.LID) (out, back leg)
 		return out, out
 	}
 	back = out
-	back.at, back.port, back.lid, back.goal = to.node, to.End.Port, slid, from.End
-	for hops := 0; hops <= mad.MaxHops && (out.at != nil || back.at != nil); hops++ {
-		out.route()
-		back.route()
-		out.cross(f)
-		back.cross(f)
+	back.lid, back.goal, back.leaf = slid, from.End, from.Peer.Node
+	out.next, back.next = from.send(dlid), to.send(slid)
+	out.last, back.last = forward(f, out.leaf, dlid), forward(f, back.leaf, slid)
+	for hops := 0; hops <= mad.MaxHops && (out.next.Peer.Valid() || back.next.Peer.Valid()); hops++ {
+		out.step(f)
+		back.step(f)
 	}
 	return out, back
 }
 
-func (l *leg) route() {
-	if l.at != nil && l.at.IsSwitch() {
-		l.port = l.at.LFT.Out(l.lid)
+func (o *owner) send(lid mad.LID) fabric.Exit {
+	if o.End.Port == 0 {
+		return o.node.Forward(lid)
 	}
+	return o.Exit()
 }
 
-func (l *leg) cross(f *fabric.Fabric) {
-	n := l.at
-	if l.at = nil; n == nil || int(l.port) >= len(n.Ports) {
-		return
+func forward(f *fabric.Fabric, id fabric.NodeID, lid mad.LID) fabric.Exit {
+	if n := f.Node(id); n != nil {
+		return n.Forward(lid)
 	}
-	switch p := &n.Ports[l.port]; {
-	case l.port == 0:
-		l.arrived = n.End(0) == l.goal
-	case !p.Active || !p.Peer.Valid():
-	case p.Peer == l.goal:
-		l.arrived = true
-	case f.Node(p.Peer.Node).IsSwitch():
-		l.narrow(p.Signal)
-		l.at = f.Node(p.Peer.Node)
+	return fabric.Exit{}
+}
+
+func (l *leg) step(f *fabric.Fabric) {
+	if l.next.Signal != l.signal {
+		l.narrow(l.next.Signal)
+	}
+	switch at := l.next.Peer; {
+	case at == l.goal:
+		l.arrived, l.next = true, fabric.Exit{}
+	case at.Port == 0: // nowhere, or the wrong switch
+		l.next = fabric.Exit{}
+	case at.Node == l.leaf:
+		l.next = l.last
+	default:
+		l.next = forward(f, at.Node, l.lid)
 	}
 }
 
 // narrow passes over what is unknown, as the way into a switch's port 0 may be.
 func (l *leg) narrow(s events.Signal) {
-	if s.MTU != 0 {
+	if l.signal = s; s.MTU != 0 {
 		l.mtu = min(l.mtu, s.MTU)
 	}
 	if mbps := s.Mbps(); mbps != 0 {
