@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/lids"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport/dispatch"
@@ -101,7 +102,8 @@ type round struct {
 	devices  []*device
 	view     *policy.View
 	priority dispatch.Priority
-	cold     *barrier // open while a cold fabric's tables are written
+	cold     *barrier                    // open while a cold fabric's tables are written
+	trunks   map[mad.GUID]fabric.PortSet // the ports between switches that this round activates
 	refusals []refusal
 	lost     bool  // a device failed its job
 	err      error // from routing
@@ -276,21 +278,25 @@ func (r *round) advance(to mad.PortState, choose func(end) bool, next func()) {
 
 // clearTrunks has stale routes withdrawn from links between switches that are about to become Active.
 func (r *round) clearTrunks(next func()) {
+	r.trunks = map[mad.GUID]fabric.PortSet{}
 	for _, dev := range r.devices {
 		for e := range dev.cabled() {
-			if r.cold == nil && e.joinsSwitches() && e.state() == mad.PortArmed {
-				r.routes.update(func(err error) {
-					if r.err = err; err != nil {
-						r.conclude()
-					} else {
-						next()
-					}
-				})
-				return
+			if guid := dev.info.NodeGUID; e.joinsSwitches() && e.state() == mad.PortArmed {
+				r.trunks[guid] = r.trunks[guid].With(e.num)
 			}
 		}
 	}
-	next()
+	if r.cold != nil || len(r.trunks) == 0 {
+		next()
+		return
+	}
+	r.routes.update(func(err error) {
+		if r.err = err; err != nil {
+			r.conclude()
+		} else {
+			r.multicast.afterPruning(r.trunks, next)
+		}
+	})
 }
 
 func (r *round) route(next func()) {
@@ -299,7 +305,7 @@ func (r *round) route(next func()) {
 		return
 	}
 	r.routes.endCold()
-	r.cold.wait(next)
+	r.cold.wait(func() { r.multicast.afterPruning(r.trunks, next) }) // no host can send yet
 }
 
 func (r *round) conclude() {

@@ -21,6 +21,9 @@ const (
 	// A switch that fails a job rests, for longer each time.
 	multicastRest    = 100 * time.Millisecond
 	multicastStrikes = 8
+
+	// prunePatience is how long ports wait for stale entries to go before they are activated anyway.
+	prunePatience = 2 * time.Second
 )
 
 // trees keeps the multicast tables in step with the groups. Its SMPs give way to those of a repair.
@@ -33,6 +36,7 @@ type trees struct {
 	foreign bool // the log may not know all that was written to switches
 	strikes map[mad.GUID]int
 	timer   *loop.Timer
+	planned func() // runs after each plan, if set
 }
 
 // spanningTree is what routing offers to multicast.
@@ -97,6 +101,26 @@ func (t *trees) span(next *spanningTree) {
 	t.wake()
 }
 
+// afterPruning calls next once no switch forwards multicast by the given ports, which are new to the
+// trees: entries from before a cable was moved could close a loop. One round waits at a time.
+func (t *trees) afterPruning(ports map[mad.GUID]fabric.PortSet, next func()) {
+	noSender := !t.unclean && t.planner.Unused() && len(t.changed) == 0 && t.activation.up
+	if noSender || !t.planner.MayUse(ports) {
+		next()
+		return
+	}
+	patience := t.loop.After(prunePatience, next)
+	t.planned = func() {
+		if !patience.Pending() {
+			t.planned = nil
+		} else if !t.planner.MayUse(ports) {
+			patience.Stop()
+			t.planned = nil
+			next()
+		}
+	}
+}
+
 func (t *trees) idle() bool { return !t.mayWrite() || !t.timer.Pending() && t.planner.Settled() }
 
 func (t *trees) wake() {
@@ -123,6 +147,9 @@ func (t *trees) plan() {
 			priority = dispatch.Bulk
 		}
 		t.tell(t.discovery.devices[job.Switch], multicastJob{job}, priority, func(err error) { t.finished(job, err) })
+	}
+	if t.planned != nil {
+		t.planned()
 	}
 }
 

@@ -22,6 +22,9 @@ type SAStats struct {
 	Latency        Timings `json:"latency"` // from a request's arrival to its answer
 }
 
+// strayPatience is how long a port that is out of reach keeps what it registered.
+const strayPatience = 10 * time.Minute
+
 // administrator connects the subnet administrator to the port, the model and the devices.
 type administrator struct {
 	*Manager
@@ -31,15 +34,16 @@ type administrator struct {
 	reports reports
 	aliases aliases
 
-	newcomers map[mad.GUID]bool // ports whose link is new to the model, and that have not been told so
+	newcomers map[mad.GUID]bool        // ports whose link is new to the model, and that have not been told so
+	strays    map[mad.GUID]*loop.Timer // ports that are out of reach, and may not know it
 	expiry    *loop.Timer
 	expiresAt time.Time
 }
 
 func newAdministrator(m *Manager) *administrator {
-	a := &administrator{Manager: m, newcomers: map[mad.GUID]bool{}}
+	a := &administrator{Manager: m, newcomers: map[mad.GUID]bool{}, strays: map[mad.GUID]*loop.Timer{}}
 	a.logic = sa.New(a, m.config.SA)
-	a.queries = queries{administrator: a, waiting: map[mad.LID][]*query{}}
+	a.queries = queries{administrator: a, waiting: map[fabric.End][]*query{}}
 	a.reports = reports{administrator: a, subscribers: map[subscriberID]*subscriber{}, sent: map[uint32]*subscriber{}}
 	a.aliases = aliases{administrator: a, owed: map[mad.GUID]uint32{}}
 	return a
@@ -105,22 +109,23 @@ func (a *administrator) foresee(body events.Body) {
 		a.loop.Soon(a.open)
 	case *events.LinkUp:
 		for _, p := range a.hostPorts(e.OnLink) {
-			a.newcomers[p.GUID] = true
+			a.arrived(p.GUID, a.lapsed(e.OnLink))
 		}
 	case *events.PortDescribed:
-		if len(a.model.Memberships(e.PortGUID))+len(a.model.Services(e.PortGUID)) > 0 {
+		unjudged := len(e.PKeys) == 0 && a.strays[e.PortGUID] != nil
+		if !unjudged && len(a.model.Memberships(e.PortGUID))+len(a.model.Services(e.PortGUID)) > 0 {
 			a.loop.Soon(func() { a.logic.Confine(a.model, e.PortGUID) })
 		}
 	case *events.PortsActivated:
 		a.activated(e)
 	case *events.LinkDown:
 		for _, p := range a.hostPorts(e.OnLink) {
-			a.departed(p, p.Active)
+			a.departed(p, p.Active, a.lapsed(e.OnLink))
 		}
 	case *events.NodeLost:
 		if n := a.model.ByGUID(e.Node.GUID); n != nil && n.IsSwitch() {
 			a.multicast.planner.Forget(n.GUID)
-			a.departed(&n.Ports[0], true)
+			a.departed(&n.Ports[0], true, true)
 		}
 	case *events.RoutesFound:
 		a.multicast.foreign = true
@@ -144,7 +149,7 @@ func (a *administrator) open() {
 	a.govern()
 	for _, port := range a.model.Clients() {
 		if !a.model.ByPortGUID(port).Valid() {
-			a.logic.Evict(a.model, port)
+			a.await(port)
 		}
 		a.multicast.follow(port)
 		for _, alias := range a.model.Aliases(port) {
@@ -183,20 +188,72 @@ func (a *administrator) activated(e *events.PortsActivated) {
 	}
 	for _, num := range ports {
 		p := &n.Ports[num]
-		a.reports.service(mad.TrapPortInService, p, p.GUID)
+		a.report(mad.TrapPortInService, p)
 		a.aliases.write(p.GUID)
 	}
 }
 
-func (a *administrator) departed(p *fabric.Port, wasInService bool) {
-	guid := p.GUID
-	if delete(a.newcomers, guid); wasInService {
-		a.reports.service(mad.TrapPortOutOfService, p, guid)
-		for _, alias := range a.model.Aliases(guid) {
-			a.reports.service(mad.TrapPortOutOfService, p, alias.GUID)
-		}
+func (a *administrator) report(number mad.TrapNumber, p *fabric.Port) {
+	a.reports.service(number, p, p.GUID)
+	for _, alias := range a.model.Aliases(p.GUID) {
+		a.reports.service(number, p, alias.GUID)
 	}
-	a.loop.Soon(func() { a.logic.Evict(a.model, guid) })
+}
+
+// lapsed reports whether a link is seen not to be Active, so that its hosts know to start afresh.
+func (a *administrator) lapsed(link events.OnLink) bool {
+	return slices.ContainsFunc([]events.Port{link.A, link.B}, func(p events.Port) bool {
+		dev := a.discovery.devices[p.GUID]
+		return dev != nil && int(p.Num) < len(dev.seen) && dev.seen[p.Num].known && dev.seen[p.Num].State != mad.PortActive
+	})
+}
+
+func (a *administrator) departed(p *fabric.Port, wasInService, lapsed bool) {
+	if delete(a.newcomers, p.GUID); wasInService {
+		a.report(mad.TrapPortOutOfService, p)
+	}
+	if lapsed {
+		a.evict(p.GUID)
+	} else {
+		a.await(p.GUID)
+	}
+}
+
+// await keeps what a port registered for a while. Its clients may notice
+// nothing, and not all of them can be made to register again.
+func (a *administrator) await(port mad.GUID) {
+	a.strays[port].Stop()
+	a.strays[port] = a.loop.After(strayPatience, func() { a.evict(port) })
+	a.refollow(port)
+}
+
+func (a *administrator) arrived(port mad.GUID, lapsed bool) {
+	a.newcomers[port] = true
+	if a.strays[port] != nil && lapsed {
+		a.evict(port)
+	}
+	a.endWait(port)
+	a.refollow(port)
+}
+
+func (a *administrator) refollow(port mad.GUID) {
+	if len(a.model.Memberships(port)) > 0 {
+		a.multicast.follow(port)
+	}
+}
+
+func (a *administrator) endWait(port mad.GUID) {
+	a.strays[port].Stop()
+	delete(a.strays, port)
+}
+
+func (a *administrator) evict(port mad.GUID) {
+	a.endWait(port)
+	a.loop.Soon(func() {
+		if !a.stopped {
+			a.logic.Evict(a.model, port)
+		}
+	})
 }
 
 // expireBy makes sure that leases are looked at soon after a time. Each look

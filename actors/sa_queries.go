@@ -26,32 +26,34 @@ const (
 // queries runs long queries off the loop. Requesters take turns, with one query each.
 type queries struct {
 	*administrator
-	waiting map[mad.LID][]*query // by requester; the first may have begun
-	fresh   []*query             // first in their lines, and not begun
-	resumed []*query             // begun, and supplied with readings
+	waiting map[fabric.End][]*query // by requester, whichever of its LIDs it uses; the first may have begun
+	fresh   []*query                // first in their lines, and not begun
+	resumed []*query                // begun, and supplied with readings
 
 	count, begun, working int
 }
 
 type query struct {
 	*sa.Query
-	snapshot *fabric.Fabric
-	missing  []sa.Reading
-	reading  int
-	failed   bool
-	arrived  time.Time
+	requester fabric.End
+	snapshot  *fabric.Fabric
+	missing   []sa.Reading
+	reading   int
+	failed    bool
+	arrived   time.Time
 }
 
 func (s *queries) add(request *sa.Query) {
-	line := s.waiting[request.From.LID]
+	requester := s.model.ByLID(request.From.LID)
+	line := s.waiting[requester]
 	repeat := slices.ContainsFunc(line, func(q *query) bool { return q.TID() == request.TID() && q.From == request.From })
 	if repeat || len(line) == maxQueriesEach || s.count == maxQueries {
 		s.stats.Unanswered++
 		return
 	}
-	q := &query{Query: request, arrived: s.loop.Now()}
+	q := &query{Query: request, requester: requester, arrived: s.loop.Now()}
 	s.count++
-	if s.waiting[q.From.LID] = append(line, q); len(line) == 0 {
+	if s.waiting[q.requester] = append(line, q); len(line) == 0 {
 		s.fresh = append(s.fresh, q)
 		s.work()
 	}
@@ -94,11 +96,11 @@ func (s *queries) finish(q *query, reply []byte) {
 	s.reply(q.From, reply)
 	s.stats.Latency.add(s.loop.Now().Sub(q.arrived))
 	s.count, s.begun = s.count-1, s.begun-1
-	line := s.waiting[q.From.LID]
+	line := s.waiting[q.requester]
 	if shift(&line); len(line) == 0 {
-		delete(s.waiting, q.From.LID)
+		delete(s.waiting, q.requester)
 	} else {
-		s.waiting[q.From.LID], s.fresh = line, append(s.fresh, line[0])
+		s.waiting[q.requester], s.fresh = line, append(s.fresh, line[0])
 	}
 }
 

@@ -66,6 +66,9 @@ func (f *Fabric) Subscribers() int { return len(f.subscriptions.value) }
 // Aliases lists the further GUIDs of a port, in order of index.
 func (f *Fabric) Aliases(port mad.GUID) []*events.AliasSet { return f.aliases.value[port] }
 
+// IsAlias reports whether a port, present or not, has guid as an alias.
+func (f *Fabric) IsAlias(guid mad.GUID) bool { return f.byAlias.value[guid] != 0 }
+
 // ByAnyGUID finds the end port that has guid as its own or as an alias.
 func (f *Fabric) ByAnyGUID(guid mad.GUID) End {
 	if end := f.ByPortGUID(guid); end.Valid() {

@@ -198,3 +198,23 @@ func (p *Planner) shape(t *tree) {
 }
 
 func (b branch) ports() fabric.PortSet { return b.hosts.Union(b.links) }
+
+// Unused reports whether no port is a member of any group.
+func (p *Planner) Unused() bool { return len(p.places) == 0 }
+
+// MayUse reports whether any of the given switches may forward multicast by one of its given ports.
+func (p *Planner) MayUse(ports map[mad.GUID]fabric.PortSet) bool {
+	for sw := range p.unread {
+		if !ports[sw].Empty() {
+			return true
+		}
+	}
+	for _, t := range p.trees {
+		for sw, e := range t.held {
+			if e.most.Without(ports[sw]) != e.most {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -100,7 +100,7 @@ func (q *Query) aliasSlots(r *mad.GUIDInfoRecord) (o owner, slots []uint8) {
 // guidTaken counts the GUIDs of ports that are away too, so that no host can pose as one of them.
 func (q *Query) guidTaken(guid mad.GUID) bool {
 	_, away := q.f.Lease(guid)
-	return away || q.f.ByAnyGUID(guid).Valid()
+	return away || q.f.IsAlias(guid) || q.f.ByPortGUID(guid).Valid()
 }
 
 // freeGUID assigns from the OpenFabrics range. A port gets the same GUID for an index each time, if that is free.

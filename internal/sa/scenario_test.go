@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -60,25 +61,107 @@ func TestRegistrationsOutlastARestartButNotTheirPort(t *testing.T) {
 		t.Error("a restart rewrote multicast tables")
 	}
 
-	// These two stay Active while their leaf is cut off, so only being asked makes them join again.
 	last := l.hosts[len(l.hosts)-1]
-	leaf := l.model().Node(l.model().ByGUID(last.at.GUID).Ports[1].Peer.Node)
-	asked, _ := l.sim.Reregistrations(last.at.GUID, 1)
-	for _, change := range []func(mad.GUID, uint8) error{l.sim.Unlink, l.sim.Relink} {
-		l.do(func() {
-			for num, p := range leaf.Links() {
-				if l.model().Node(p.Peer.Node) != nil && l.model().Node(p.Peer.Node).IsSwitch() {
-					l.check(change(leaf.GUID, num))
+	l.do(func() { l.check(l.sim.Unlink(last.at.GUID, 1)) })
+	l.do(func() { l.check(l.sim.Relink(last.at.GUID, 1)) })
+	l.checkBroadcast(l.hosts[:len(l.hosts)-1])
+}
+
+func TestHostsThatWereOnlyCutOffKeepTheirRegistrations(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(l *live, last *host)
+		lost      int
+	}{
+		"for a moment":     {func(*live, *host) {}, 0},
+		"across a restart": {func(l *live, _ *host) { l.start() }, 0},
+		"for an hour":      {func(l *live, _ *host) { l.loop.RunFor(time.Hour) }, 2},
+		"and one restarts": {func(l *live, last *host) {
+			l.do(func() { l.check(errors.Join(l.sim.Unlink(last.at.GUID, 1), l.sim.Relink(last.at.GUID, 1))) })
+		}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLive(t, "ft2:4", true)
+			l.do(l.joinAll)
+			last := l.hosts[len(l.hosts)-1]
+			claim := func(h *host) mad.GUID {
+				r := &mad.GUIDInfoRecord{LID: h.PortInfo().LID, Block: 1, GUIDs: mad.GUIDBlock{0xa11a5}}
+				got, err := l.ask(h, mad.Set, r, mad.RecordLID|mad.GUIDInfoRecordBlock|mad.GUIDInfoRecordGUID0)
+				l.check(err)
+				return got[0].(*mad.GUIDInfoRecord).GUIDs[0]
+			}
+			claim(last)
+			f := l.manager.Snapshot()
+			leaf := f.Node(f.ByGUID(last.at.GUID).Ports[1].Peer.Node)
+			uplinks := func(change func(mad.GUID, uint8) error) {
+				for num, p := range leaf.Links() {
+					if f.Node(p.Peer.Node).IsSwitch() {
+						l.check(change(leaf.GUID, num))
+					}
 				}
 			}
+			asked, _ := l.sim.Reregistrations(last.at.GUID, 1)
+			l.do(func() { uplinks(l.sim.Unlink) })
+			if l.checkBroadcast(l.hosts[:len(l.hosts)-2]); claim(l.hosts[1]) != 0 {
+				t.Error("another port took the alias")
+			}
+			c.meanwhile(l, last)
+			l.do(func() { uplinks(l.sim.Relink) })
+			l.checkBroadcast(l.hosts[:len(l.hosts)-c.lost])
+			if now, _ := l.sim.Reregistrations(last.at.GUID, 1); now != asked+1 || l.model().IsAlias(0xa11a5) != (c.lost == 0) {
+				t.Errorf("the host was asked to reregister %d times, and has aliases %v", now-asked, l.model().Aliases(last.guid))
+			}
 		})
-		l.checkBroadcast(l.hosts[:len(l.hosts)-2])
 	}
-	if now, _ := l.sim.Reregistrations(last.at.GUID, 1); now != asked+1 {
-		t.Errorf("the host was asked to reregister %d times", now-asked)
+}
+
+func TestMovedCableClosesNoLoop(t *testing.T) {
+	// Two links of the tree trade ends while no manager runs. One of the two ways closes a loop.
+	for swap := range 2 {
+		l := newLive(t, "ft3:4:4", true)
+		// The last of many groups is the slowest for the next manager to find.
+		const groups = 900
+		create := func(h *host, i int) {
+			r := &mad.MCMemberRecord{MGID: mad.NewGID(0xff12<<48, mad.GUID(i)), PortGID: h.gid(), PKey: mad.DefaultPKey, JoinState: mad.JoinFull}
+			h.send(mad.Set, r, 0x130c7, i)
+		}
+		for i := 1; i < groups; i++ {
+			l.loop.Do(func() { create(l.hosts[i%len(l.hosts)], i) })
+			l.loop.RunFor(time.Microsecond)
+		}
+		l.do(func() {
+			for _, h := range l.hosts {
+				create(h, groups)
+			}
+		})
+		f, mlid := l.manager.Snapshot(), mad.MinMulticastLID+groups
+		var links [][2]events.Port
+		for a, b := range f.Links() {
+			if f.Node(a.Node).MFT[mlid].Has(a.Port) && f.Node(b.Node).MFT[mlid].Has(b.Port) {
+				links = append(links, [2]events.Port{f.Ref(a), f.Ref(b)})
+			}
+		}
+		x, y := links[0], links[len(links)-1]
+		l.do(func() {
+			l.manager.Stop(nil)
+			l.check(errors.Join(l.sim.Unlink(x[0].GUID, x[0].Num), l.sim.Unlink(y[0].GUID, y[0].Num)))
+			for i := range 2 {
+				l.check(l.sim.Link(x[i].GUID, x[i].Num, y[i^swap].GUID, y[i^swap].Num))
+			}
+		})
+		l.sim.SetOptions(sim.Options{Latency: time.Millisecond})
+		l.sim.OnSet(func(sim.Write) {
+			for _, h := range l.hosts {
+				_, err := l.sim.Multicast(h.at.GUID, 1, mlid)
+				l.check(err)
+			}
+		})
+		l.log = actors.NoLog()
+		l.start()
+		if l.do(l.joinAll); l.model().Census().Inactive > 0 {
+			t.Error("a link is not Active")
+		}
+		l.checkBroadcast(l.hosts)
 	}
-	l.do(l.joinAll)
-	l.checkBroadcast(l.hosts)
 }
 
 // forgetTops turns every switch into one that has no MulticastFDBTop.
