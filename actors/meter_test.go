@@ -1,6 +1,7 @@
 package actors_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -131,5 +132,32 @@ func TestAnObserverReadsCountersAndResetsNone(t *testing.T) {
 	m.after(mad.SymbolErrors, 1<<20)
 	if table := m.pass(); table.Read != 128 || table.Port(m.port).Stuck == 0 {
 		t.Errorf("it read %d ports, and %+v", table.Read, table.Port(m.port))
+	}
+}
+
+func TestANarrowLinkIsDegradedUntilItIsMended(t *testing.T) {
+	m := startMetered(t, counters.Options{})
+	signal := m.Snapshot().ByGUID(m.port.GUID).Ports[m.port.Num].Signal
+	for _, step := range []struct {
+		width    mad.Width
+		problems int
+	}{{mad.Width1x, 1}, {mad.Width1x, 1}, {mad.Width4x, 0}} {
+		signal.Width = step.width
+		m.World.Must(m.World.SetSignal(m.port.GUID, m.port.Num, signal))
+		m.pass()
+		problems := slices.DeleteFunc(m.Snapshot().Problems(), func(p events.Problem) bool { return p.Cause != counters.CauseDegraded })
+		if len(problems) != step.problems {
+			t.Errorf("at %v: %v", step.width, problems)
+		}
+	}
+}
+
+func TestSilentAgentsCostSMPsNothing(t *testing.T) {
+	m := startMetered(t, counters.Options{})
+	before := m.Status().SMPs
+	m.World.Must(m.World.SetErrorRate(m.World.GUID("node00009"), 1, 1, mad.AttrPortCountersExtended))
+	table, after := m.pass(), m.Status().SMPs
+	if table.Read != 127 || table.Unread != 1 || after.Timeouts+after.Retries > before.Timeouts+before.Retries || after.Window < before.Window {
+		t.Errorf("it read %d ports and missed %d; before: %+v; after: %+v", table.Read, table.Unread, before, after)
 	}
 }

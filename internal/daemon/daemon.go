@@ -184,10 +184,9 @@ func serve(state string, parts control.Manager, manager *replay.Host) *control.S
 	}
 	parts.Own = func() *fabric.Fabric { return manager.Own() }
 	server := control.NewServer(state, parts)
-	control.Publish(server, Operate, control.Changes, "Drain, undrain, disable, enable or bounce a target; or led on, led off, sweep, rebalance or handover.", func(ctx context.Context, c actors.Command) (actors.Outcome, error) {
-		return control.Await(ctx, parts.Loop, func(done func(actors.Outcome, error)) { manager.Execute(c, done) })
-	})
-	handle(server, parts.Loop, Level, manager.Level)
-	handle(server, parts.Loop, Cables, manager.Cables)
+	control.Publish(server, Operate, control.Changes,
+		"Drain, undrain, disable, enable or bounce a target; or led on, led off, sweep, rebalance or handover.", onLoop(parts.Loop, manager.Execute))
+	control.Publish(server, Level, control.Reads, "The service level and lanes that one host gets towards another.", onLoop(parts.Loop, manager.Level))
+	control.Publish(server, Cables, control.Reads, "The make and serial number of the cable at a target.", onLoop(parts.Loop, manager.Cables))
 	return server
 }

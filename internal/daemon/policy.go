@@ -23,11 +23,11 @@ const (
 	Cables control.Command[string, []actors.Cable]             = "cables"
 )
 
-// handle registers a command that the manager answers on its loop.
-func handle[Request, Reply any](s *control.Server, l *loop.Loop, c control.Command[Request, Reply], start func(Request, func(Reply, error))) {
-	control.Handle(s, c, func(ctx context.Context, request Request) (Reply, error) {
+// onLoop is the handler of a command that the manager answers on its loop.
+func onLoop[Request, Reply any](l *loop.Loop, start func(Request, func(Reply, error))) func(context.Context, Request) (Reply, error) {
+	return func(ctx context.Context, request Request) (Reply, error) {
 		return control.Await(ctx, l, func(done func(Reply, error)) { start(request, done) })
-	})
+	}
 }
 
 // ApplyRequest names the files to read. One that it leaves out is the one that the manager last used.

@@ -134,7 +134,7 @@ func (s *Site) Serve(b *Backend) {
 	})
 
 	s.server.Handler = http.NewCrossOriginProtection().Handler(s.checkHost(mux))
-	s.server.ReadHeaderTimeout, s.server.IdleTimeout = 10*time.Second, 2*patience
+	s.server.ReadHeaderTimeout, s.server.ReadTimeout = 10*time.Second, patience
 	s.server.ErrorLog = log.New(io.Discard, "", 0) // strangers' failed handshakes are no news
 	s.serving.Go(func() { _ = s.server.Serve(s.listener) })
 }

@@ -90,11 +90,11 @@ func TestRepliesAreAsDescribed(t *testing.T) {
 	m.must(compiler.AddResource("api.json", description))
 	requests := map[string]string{
 		"/v1/node": `{"node": "leaf1"}`, "/v1/trace": `{"from": "node00001", "to": "node00009"}`, "/v1/operate": drain,
-		"/v1/events": `{"kinds": ["subnet.up"]}`,
+		"/v1/level": `{"from": "node00001", "to": "node00009"}`, "/v1/events": `{"kinds": ["subnet.up"]}`,
 	}
 	for path := range description["paths"].(map[string]any) {
-		if path == "/v1/reload" {
-			continue // it needs files
+		if path == "/v1/reload" || path == "/v1/cables" {
+			continue // they need files, and Mellanox switches
 		}
 		request, mediaType := "{}", "json"
 		if requests[path] != "" {

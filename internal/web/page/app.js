@@ -77,6 +77,9 @@ function showTime() {
   show("ticks", incidents.map((incident) => styled(make("i"), { left: `${100 * timeline(new Date(incident.began))}%` })));
 }
 
+const readCable = (node, port) => ask("cables", `${node.guid}:${port}`)
+  .then(([cable]) => `${cable.vendor} ${cable.part}, serial number ${cable.serial}`, (error) => error.message);
+
 async function load(redraw) {
   const { at, trace } = chosen, fresh = await ask("view", { at, unless: view?.version });
   if (fresh) view = connect(fresh);
@@ -89,7 +92,7 @@ async function load(redraw) {
     const node = view.byGUID.get(chosen.node);
     const details = node && node.state !== "lost" ? await ask("node", { at, node: node.guid }).catch(() => undefined) : undefined;
     $("node").hidden = !node;
-    show("node", node ? nodePanel(node, details, () => choose({ node: undefined })) : []);
+    show("node", node ? nodePanel(node, details, { close: () => choose({ node: undefined }), cable: (port) => readCable(node, port) }) : []);
     traces = undefined;
     try {
       show("hops", trace ? [...tracePanel((traces = await ask("trace", { at, ...trace }))), item(() => choose({ trace: undefined }), "× Clear")] : []);

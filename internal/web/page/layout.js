@@ -59,7 +59,7 @@ export function place(view, focus, width, height) {
   const cells = new Map(), boxes = [], rows = [];
   const span = width - margin.left - margin.right, depth = height - margin.top - margin.bottom;
   // A few stray switches above the top of a tree take little height.
-  const heights = d3.cumsum(tiers, ([, switches], row) => (row === 0 ? 0 : row > 1 && switches.length <= 4 ? 0.35 : row > 1 ? 1.4 : 1));
+  const heights = d3.cumsum(tiers, ([, switches], row) => (row === 0 ? 0 : row > 1 && switches.length <= 4 ? 0.55 : row > 1 ? 1.4 : 1));
   const hostsTop = margin.top + 0.8 * depth, pitch = (0.66 * depth) / Math.max(heights.at(-1) ?? 0, 1);
 
   const lowest = tiers[0]?.[0];

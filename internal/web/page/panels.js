@@ -37,8 +37,10 @@ function portFacts(port) {
   ].filter(([, value]) => value);
 }
 
+const plugs = {}; // what was read of cables, by port
+
 // nodePanel lists a node's ports. Those that were open stay so.
-export function nodePanel(node, details, close) {
+export function nodePanel(node, details, { close, cable }) {
   const opened = new Set([...$("node").querySelectorAll("details[open]")].map((port) => port.id));
   const rows = (details?.ports ?? []).map((port) => {
     const id = `port-${node.guid}-${port.port}`;
@@ -47,8 +49,10 @@ export function nodePanel(node, details, close) {
       make("span", {}, swatch(link ? colourOf(link.state) : "var(--edge)"), port.port),
       make("span", {}, port.peer ? portName(port.peer) : link?.state ?? port.state),
       make("span", { className: "faint" }, port.rates ? d3.format(".0%")(port.load ?? 0) : ""));
-    return make("details", { id, open: opened.has(id) || details.ports.length === 1 }, summary,
-      make("dl", {}, ...portFacts(port).map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value)))));
+    const facts = portFacts(port).map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value)));
+    const read = async ({ target }) => (target.textContent = plugs[id] = await cable(port.port));
+    return make("details", { id, open: opened.has(id) || details.ports.length === 1 },
+      summary, make("dl", {}, ...facts), port.peer ? item(read, plugs[id] ?? "Read the cable’s label") : "");
   });
   return [
     make("h3", {}, node.name || node.guid, make("button", { onclick: close, ariaLabel: "Close" }, "×")),

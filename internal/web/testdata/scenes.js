@@ -25,6 +25,8 @@ const scenes = {
     await says("#node h3", hostile);
     await says("#node", "leaf1 : 2");
     await says("#node", "PortXmitData");
+    $("#node .item").click();
+    await until(() => /serial number|cable/.test($("#node .item").textContent) && !$("#node .item").textContent.includes("label"));
     $("#load").click();
     await until(() => painted("rgb") && !painted("sound"));
     $("#health").click();
