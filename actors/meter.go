@@ -86,12 +86,12 @@ func (m *meter) begin() {
 // finish publishes the pass, and records what has changed in the links' condition.
 func (m *meter) finish() {
 	t, f := m.next, m.model.Snapshot()
-	t.Finished = m.loop.Now()
+	t.Finished, t.First = m.loop.Now(), m.table == nil
 	t.Took, t.Period = t.Finished.Sub(m.began), m.config.Counters.Period(t.Read+t.Unread)
 	m.table, m.next, m.fabric = t, nil, nil
 	var present, ended []events.Problem
 	m.loop.Go(func() { present, ended = t.Judge(f) }, func() {
-		m.loop.After(max(t.Period-t.Took, t.Period/2), m.begin)
+		m.loop.After(t.Rest(), m.begin)
 		if m.standingBy() {
 			return
 		}

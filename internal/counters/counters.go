@@ -201,8 +201,18 @@ type Table struct {
 	Finished time.Time
 	Took     time.Duration
 	Period   time.Duration
-	Read     int // ports
-	Unread   int // ports whose agent was silent, or refused
+	First    bool // so it has no rates
+	Read     int  // ports
+	Unread   int  // ports whose agent was silent, or refused
+}
+
+// Rest is the time until the next pass. The second comes soon, since rates need it.
+func (t *Table) Rest() time.Duration {
+	period := t.Period
+	if t.First {
+		period = min(period, shortestPeriod)
+	}
+	return max(period-t.Took, period/2)
 }
 
 // Port returns a port's counters, or nil if it was never read. A nil table has none.

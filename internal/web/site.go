@@ -159,7 +159,8 @@ func (s *Site) checkHost(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		host := (&url.URL{Host: r.Host}).Hostname()
 		ip, err := netip.ParseAddr(host)
-		if !(strings.EqualFold(host, "localhost") || err == nil && (ip.IsLoopback() || !s.loopback) || s.leaf != nil && s.leaf.VerifyHostname(host) == nil) {
+		ours := strings.EqualFold(host, "localhost") || err == nil && (ip.IsLoopback() || !s.loopback) || s.leaf != nil && s.leaf.VerifyHostname(host) == nil
+		if !ours {
 			http.Error(w, "Weft answers only to localhost, its address, and the names in its certificate", http.StatusMisdirectedRequest)
 			return
 		}

@@ -154,7 +154,7 @@ type socket struct {
 func socketOf(p events.Port) socket { return socket{p.GUID, p.Num} }
 
 func draw(f *fabric.Fabric, table *counters.Table, losses []events.Event) *view {
-	v := &view{Seq: f.Position.Seq, Time: f.Time, Metered: table != nil, Census: f.Census(), Notes: []note{}, Nodes: []viewNode{}, Links: []viewLink{}}
+	v := &view{Seq: f.Position.Seq, Time: f.Time, Metered: table != nil && !table.First, Census: f.Census(), Notes: []note{}, Nodes: []viewNode{}, Links: []viewLink{}}
 	marks := map[socket]string{}
 	for _, p := range f.Problems() {
 		v.Notes, marks[socketOf(p.Port)] = append(v.Notes, note{p.Port, p.Text}), "sick"

@@ -49,7 +49,7 @@ function draw() {
   $("back").hidden = !focus;
   for (const mode of ["health", "load"]) $(mode).ariaPressed = mode === chosen.mode;
   const key = chosen.mode === "load" && !view.metered ? [] : legend(chosen.mode);
-  show("legend", key.map(([colour, text]) => make("span", {}, swatch(colour), text)), "No counters are known for this moment");
+  show("legend", key.map(([colour, text]) => make("span", {}, swatch(colour), text)), "No load is known for this moment");
 }
 
 const count = (n, one, many = `${one}s`) => `${d3.format(",")(n)} ${n === 1 ? one : many}`;
