@@ -447,3 +447,14 @@ func BenchmarkAddHost(b *testing.B) {
 		}
 	}
 }
+
+func TestRotationUnderLossReachesEveryPortOrSaysSo(t *testing.T) {
+	const ports, first, second = 44, 0x5ec2e701, 0x5ec2e702
+	for seed := range uint64(18) {
+		w, protection := simtest.New(t, tree, seed, sim.Options{Latency: time.Millisecond, Loss: 0.03}), int(seed%3)
+		m := w.BringUp(actors.Config{Policy: keyed(t, first, protection), Keys: &vault{}})
+		if _, err := m.Reconfigure(keyed(t, second, protection)); err == nil && holding(w, second) != ports {
+			t.Errorf("seed %d, level %d: it reported success, and %d ports have the new key", seed, protection, holding(w, second))
+		}
+	}
+}

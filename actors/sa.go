@@ -60,7 +60,11 @@ func (a *administrator) Cached(r sa.Reading) []byte {
 	switch dev := a.discovery.devices[r.Node]; {
 	case dev == nil:
 	case r.Attribute == mad.AttrPortInfo && int(r.Modifier) < len(dev.seen) && dev.seen[r.Modifier].known:
-		return encoded(dev.seen[r.Modifier].Encode)
+		info := dev.seen[r.Modifier].PortInfo
+		if dev.isSwitch() {
+			info.LocalPortNum = dev.info.LocalPortNum // not whichever route the last reading took
+		}
+		return encoded(info.Encode)
 	case r.Attribute == mad.AttrSwitchInfo:
 		return encoded(dev.switchInfo.Encode)
 	case r.Attribute == mad.AttrSMInfo && dev.end(r.Port) == a.discovery.root:

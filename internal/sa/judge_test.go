@@ -131,8 +131,11 @@ func records(out, differing string) []string {
 // Weft takes over from OpenSM, so the LIDs and the routes are the same. docs/sa.md explains each difference.
 func TestSaqueryAgreesWithOpenSM(t *testing.T) {
 	t.Parallel()
-	queries := map[string]string{"-c": "Capability mask 2", "SMIR": "ActCount", "--smkey 1 PKTR": "Block"}
-	for query := range strings.SplitSeq("NR,NR 3,PIR,PIR 2/1/128,-s,SWIR,LR,LR 2/1,LFTR,MFTR,SL2VL,VLAR,GIR,PR,"+
+	queries := map[string]string{
+		"-c": "Capability mask 2", "SMIR": "ActCount", "--smkey 1 PKTR": "Block",
+		"PIR": "LocalPort", "PIR 2/1/128": "LocalPort",
+	}
+	for query := range strings.SplitSeq("NR,NR 3,-s,SWIR,LR,LR 2/1,LFTR,MFTR,SL2VL,VLAR,GIR,PR,"+
 		"--src-to-dst node00001:node00006,MCMR,--smkey 1 MCMR,-g,SR,IIR", ",") {
 		queries[query] = ""
 	}
