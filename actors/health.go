@@ -205,6 +205,11 @@ func (h *health) setPhysical(e end, state mad.PhysicalState, done func(error)) {
 		done(errNotMaster)
 		return
 	}
+	// Its cable may have moved to a port that was to stay disabled, and no command could undo this.
+	if state == mad.PhysicalDisabled && e.peer() == h.discovery.root {
+		done(fmt.Errorf("%v is the manager's own link, so it stays enabled", e.ref()))
+		return
+	}
 	h.tell(e.device, setPhysical{e.num, state}, dispatch.Repair, func(err error) {
 		// A change that the manager makes raises no trap on this side.
 		h.discovery.inspect(e.device, readPorts{e.num}, dispatch.Repair)

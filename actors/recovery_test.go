@@ -247,3 +247,21 @@ func TestActiveTrunksAreRoutedInStagesThoughNoHostIsActive(t *testing.T) {
 	m.ForbidLoops()
 	after(m, nil)
 }
+
+func TestManagerNeverDisablesItsOwnLink(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	m := w.BringUp(usual)
+	if _, err := m.Do(actors.Command{Verb: actors.Disable, Target: "leaf0:2"}); err != nil {
+		t.Fatal(err)
+	}
+	leaf, home := w.GUID("leaf0"), w.GUID("node00000")
+	w.Must(w.Kill(leaf))
+	w.Must(w.Unlink(leaf, 1))
+	w.Must(w.Unlink(leaf, 2))
+	w.Must(w.Link(home, 1, leaf, 2))
+	w.Must(w.Revive(leaf))
+	w.Loop.RunFor(time.Minute)
+	if info, _ := w.PortInfo(home, 1); info.State != mad.PortActive {
+		t.Errorf("its link is %v", info.State)
+	}
+}

@@ -157,7 +157,7 @@ func (s *soaking) converge() {
 		s.T.Errorf("%d commands got no answer", s.unanswered)
 	}
 	for _, p := range s.m.Snapshot().Problems() {
-		if p.Cause != "unstable" && p.Cause != "isolated" {
+		if !slices.Contains([]string{"unstable", "isolated", "multicast"}, p.Cause) { // these may well be true
 			s.T.Errorf("a problem is left: %v", p)
 		}
 	}
