@@ -324,6 +324,11 @@ func (e *election) poll() {
 				e.nudge(leader)
 			}
 		case info.State != mad.SMNotActive && e.outranked(leader):
+			// The better standby that this one waited for may have found a master.
+			if master, found := e.best(mad.SMMaster); found && master.at != at {
+				e.standBy(master, fmt.Sprintf("%v is master", master))
+				return
+			}
 		case info.GUID == 0:
 			e.outlive(at, fmt.Sprintf("the manager on %v does not answer", at.ref()))
 			return

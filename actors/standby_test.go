@@ -250,7 +250,10 @@ func TestAManagerWithAnotherSMKeyIsGivenNothing(t *testing.T) {
 }
 
 // TestThreeManagers piles faults on a team. Once they stop there must be one master, a sound fabric and one history.
-func TestThreeManagers(t *testing.T) { eachSeed(t, threeManagers) }
+func TestThreeManagers(t *testing.T) {
+	eachSeed(t, threeManagers)
+	t.Run("a standby that waited for another turns to the master", func(t *testing.T) { threeManagers(t, 39) })
+}
 
 func threeManagers(t *testing.T, seed uint64) {
 	w, random := simtest.New(t, "torus:8:1:1:2", seed, sim.Options{Latency: time.Millisecond, Loss: 0.03, TrapLoss: 0.3}), rand.New(rand.NewPCG(seed, 1))
