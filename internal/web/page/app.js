@@ -1,4 +1,5 @@
 // Keeps the page in step with the manager, or with the moment that is chosen.
+import { sortedBy } from "./drawing.js";
 import { connect } from "./layout.js";
 import { Picture, legend, stateOf } from "./picture.js";
 import { $, failure, faint, item, make, nodePanel, show, stamp, styled, swatch, tracePanel } from "./panels.js";
@@ -52,7 +53,7 @@ function draw() {
   show("legend", key.map(([colour, text]) => make("span", {}, swatch(colour), text)), "No load is known for this moment");
 }
 
-const count = (n, one, many = `${one}s`) => `${d3.format(",")(n)} ${n === 1 ? one : many}`;
+const count = (n, one, many = `${one}s`) => `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
 
 function describe() {
   const { switches, adapters, links, inactive_links: inactive } = view.census, lost = view.links.filter((link) => link.state === "lost").length;
@@ -66,15 +67,20 @@ function describe() {
 }
 
 // timeline maps the log's span onto the slider. It stands still while the past is shown, so that the slider does too.
-const timeline = d3.scaleTime().clamp(true);
+const timeline = {
+  from: 0,
+  to: 1,
+  place(time) { return Math.min(Math.max((time - this.from) / (this.to - this.from) || 0, 0), 1); },
+  timeAt(place) { return new Date(this.from + place * (this.to - this.from)); },
+};
 
 function showTime() {
-  const live = chosen.at === undefined, time = live ? d3.max([new Date(), new Date(view.time)]) : chosen.at instanceof Date ? chosen.at : new Date(view.time);
-  if (live) timeline.domain([new Date(+new Date(view.oldest) + 1), time]);
+  const live = chosen.at === undefined, time = live ? new Date(Math.max(Date.now(), new Date(view.time))) : chosen.at instanceof Date ? chosen.at : new Date(view.time);
+  if (live) Object.assign(timeline, { from: +new Date(view.oldest) + 1, to: +time });
   $("live").ariaPressed = live;
-  if (!(chosen.at instanceof Date)) $("slider").value = timeline(time);
+  if (!(chosen.at instanceof Date)) $("slider").value = timeline.place(time);
   if (document.activeElement !== $("moment")) $("moment").value = stamp(time);
-  show("ticks", incidents.map((incident) => styled(make("i"), { left: `${100 * timeline(new Date(incident.began))}%` })));
+  show("ticks", incidents.map((incident) => styled(make("i"), { left: `${100 * timeline.place(new Date(incident.began))}%` })));
 }
 
 const readCable = (node, port) => ask("cables", `${node.guid}:${port}`)
@@ -122,7 +128,7 @@ async function refresh(redraw) {
 function search() {
   const text = $("search").value.trim().toLowerCase();
   const fits = (node) => node.name.toLowerCase().includes(text) || (text.length > 5 && node.guid.includes(text)) || String(node.lid) === text;
-  const found = text && view ? d3.sort(view.nodes.filter(fits), (node) => node.name.length).slice(0, 10) : [];
+  const found = text && view ? sortedBy(view.nodes.filter(fits), (node) => node.name.length).slice(0, 10) : [];
   $("found").replaceChildren(...found.map((node) => item(() => {
     $("search").value = "";
     search();
@@ -135,7 +141,7 @@ $("search").onkeydown = (event) => event.key === "Enter" && $("found").querySele
 $("health").onclick = $("load").onclick = (event) => choose({ mode: event.target.id });
 $("back").onclick = () => choose({ focus: undefined });
 $("live").onclick = () => choose({ at: undefined });
-$("slider").oninput = () => choose({ at: $("slider").value < 1 ? timeline.invert($("slider").value) : undefined });
+$("slider").oninput = () => choose({ at: $("slider").value < 1 ? timeline.timeAt($("slider").value) : undefined });
 $("moment").onchange = () => {
   choose({ at: inOwnZone($("moment").value.trim()) });
   $("moment").blur();
@@ -150,7 +156,7 @@ function inOwnZone(text) {
   const [, day, clock] = text.match(/^(?:(\d{4}-\d\d-\d\d) )?(\d\d?:\d\d(?::\d\d)?)$/) ?? [];
   const time = new Date(`${day ?? stamp(new Date()).slice(0, 10)}T${clock?.replace(/^\d:/, "0$&")}`);
   if (Number.isNaN(+time)) return text || undefined;
-  return (!day && time > new Date() ? d3.timeDay.offset(time, -1) : time).toISOString();
+  return (!day && time > new Date() ? new Date(time.setDate(time.getDate() - 1)) : time).toISOString();
 }
 
 new ResizeObserver(draw).observe($("fabric"));

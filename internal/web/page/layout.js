@@ -1,4 +1,5 @@
 // Places a fabric's nodes in rows of boxes. A box holds one switch, a group of them, or the hosts beneath either.
+import { groups, mean, sortedBy } from "./drawing.js";
 
 const mostInRow = 48; // a tier with more switches is drawn in groups
 const mostInGroup = 64;
@@ -40,8 +41,8 @@ function group(switches) {
       for (const other of others) leader.set(other, first);
     }
   }
-  const families = d3.groups(switches, find).map(([, members]) => members);
-  const loners = d3.groups(families.filter((family) => family.length === 1).flat(), (node) => node.tier).map(([, members]) => members);
+  const families = groups(switches, find).map(([, members]) => members);
+  const loners = groups(families.filter((family) => family.length === 1).flat(), (node) => node.tier).map(([, members]) => members);
   for (const family of [...families.filter((family) => family.length > 1), ...loners]) {
     const size = Math.ceil(family.length / Math.ceil(family.length / mostInGroup));
     for (let i = 0; i < family.length; i += size) {
@@ -55,16 +56,17 @@ function group(switches) {
 export function place(view, focus, width, height) {
   const wanted = focus && new Set([...focus, ...focus.flatMap((node) => node.near)]);
   const shown = view.switches.filter((node) => !wanted || wanted.has(node));
-  const tiers = d3.sort(d3.groups(shown, (node) => node.tier), ([tier]) => tier);
+  const tiers = sortedBy(groups(shown, (node) => node.tier), ([tier]) => tier);
   const cells = new Map(), boxes = [], rows = [];
   const span = width - margin.left - margin.right, depth = height - margin.top - margin.bottom;
   // A few stray switches above the top of a tree take little height.
-  const heights = d3.cumsum(tiers, ([, switches], row) => (row === 0 ? 0 : row > 1 && switches.length <= 4 ? 0.55 : row > 1 ? 1.4 : 1));
+  let climbed = 0;
+  const heights = tiers.map(([, switches], row) => (climbed += row === 0 ? 0 : row > 1 && switches.length <= 4 ? 0.55 : row > 1 ? 1.4 : 1));
   const hostsTop = margin.top + 0.8 * depth, pitch = (0.66 * depth) / Math.max(heights.at(-1) ?? 0, 1);
 
   const lowest = tiers[0]?.[0];
   const hosts = view.hosts.filter((host) => !wanted || host.near.some((node) => wanted.has(node)));
-  const homes = d3.group(hosts, (host) => host.near.find((node) => node.tier === lowest && (!wanted || wanted.has(node))));
+  const homes = Map.groupBy(hosts, (host) => host.near.find((node) => node.tier === lowest && (!wanted || wanted.has(node))));
   const strays = homes.get(undefined); // on spines, or on no switch
 
   const add = (box, top) => {
@@ -73,8 +75,8 @@ export function place(view, focus, width, height) {
   };
   tiers.forEach(([tier, switches], row) => {
     const alone = switches.length <= mostInRow || switches.every((node) => focus?.includes(node));
-    let units = alone ? switches.map((node) => [node]) : d3.groups(switches, (node) => node.group).map(([, members]) => members);
-    if (row > 0) units = d3.sort(units, (unit) => Math.round(d3.mean(unit.flatMap((node) => node.near), (node) => cells.get(node)?.box.x) / 20));
+    let units = alone ? switches.map((node) => [node]) : groups(switches, (node) => node.group).map(([, members]) => members);
+    if (row > 0) units = sortedBy(units, (unit) => Math.round(mean(unit.flatMap((node) => node.near), (node) => cells.get(node)?.box.x) / 20));
     const slot = span / (units.length + (row === 0 && strays ? 1 : 0)), y = margin.top + 0.7 * depth - heights[row] * pitch;
     rows.push({ y, label: tier === 1 ? "LEAVES" : `TIER ${tier}` });
     units.forEach((nodes, i) => {

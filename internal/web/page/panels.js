@@ -2,7 +2,7 @@
 import { colourOf } from "./picture.js";
 
 export const $ = (id) => document.getElementById(id);
-export const stamp = d3.timeFormat("%Y-%m-%d %H:%M:%S");
+export const stamp = (time) => new Date(time).toLocaleString("sv"); // a locale that writes 2030-01-31 23:59:59
 
 export function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -22,15 +22,19 @@ export function show(id, children, otherwise) {
   if (make("div", {}, ...all).innerHTML !== $(id).innerHTML) $(id).replaceChildren(...all);
 }
 
-const number = d3.format(",");
-const rate = (bytes) => `${d3.format(".3~s")(8 * bytes)}b/s`;
+const number = (n) => n.toLocaleString("en");
+
+function rate(bytes) {
+  const thousands = Math.min(Math.max(Math.floor(Math.log10(8 * bytes) / 3), 0), 4);
+  return `${+((8 * bytes) / 1000 ** thousands).toPrecision(3)}${["", "k", "M", "G", "T"][thousands]}b/s`;
+}
 const portName = (port) => `${port.name || port.guid} : ${port.port}`;
 
 function portFacts(port) {
   const { peer, signal, rates } = port;
   return [
     ["State", port.state], ["Cable to", peer && portName(peer)], ["Link", signal && `${signal.width} ${signal.speed}, MTU ${signal.mtu}, ${signal.vls}`],
-    ["Port GUID", port.guid], ["LID", port.lid], ["P_Keys", port.pkeys?.map(d3.format("#06x")).join(" ")],
+    ["Port GUID", port.guid], ["LID", port.lid], ["P_Keys", port.pkeys?.map((key) => `0x${key.toString(16).padStart(4, "0")}`).join(" ")],
     ["Sends", rates && rate(rates.sent_bytes_per_second)], ["Receives", rates && rate(rates.received_bytes_per_second)],
     ["Errors a minute", rates?.errors_per_minute.toFixed(1)],
     ...Object.entries(port.counters ?? {}).map(([name, total]) => [name, number(total) + (port.stuck?.includes(name) ? " (stuck)" : "")]),
@@ -48,7 +52,7 @@ export function nodePanel(node, details, { close, cable }) {
     const summary = make("summary", {},
       make("span", {}, swatch(link ? colourOf(link.state) : "var(--edge)"), port.port),
       make("span", {}, port.peer ? portName(port.peer) : link?.state ?? port.state),
-      make("span", { className: "faint" }, port.rates ? d3.format(".0%")(port.load ?? 0) : ""));
+      make("span", { className: "faint" }, port.rates ? `${Math.round(100 * (port.load ?? 0))}%` : ""));
     const facts = portFacts(port).map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value)));
     const read = async ({ target }) => (target.textContent = plugs[id] = await cable(port.port));
     return make("details", { id, open: opened.has(id) || details.ports.length === 1 },
