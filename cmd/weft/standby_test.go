@@ -123,7 +123,9 @@ func TestAStrangerIsGivenNoLog(t *testing.T) {
 
 // openSM runs Debian's, with a standby's patience cut from most of a minute to a second.
 func openSM(t *testing.T, sim *rig.IBSim, priority int) (p *rig.Process, enters func(state string)) {
-	config := testenv.File(t, "opensm.conf", fmt.Sprintf("sm_priority %d\nsminfo_polling_timeout 250\npolling_retry_number 3\nsweep_interval 1\n", priority))
+	// Each trap that it sends holds a place in its window for ever, since ibsim drops the repress. With four places it soon falls silent.
+	const window = "max_wire_smps 100\nmax_wire_smps2 100\n"
+	config := testenv.File(t, "opensm.conf", fmt.Sprintf("sm_priority %d\nsminfo_polling_timeout 250\npolling_retry_number 3\nsweep_interval 1\n%s", priority, window))
 	cmd := testenv.Command(t, sim.Socket, "opensm", "-F", config, "-f", filepath.Join(t.TempDir(), "opensm.log"))
 	cmd.Env = append(cmd.Env, "SIM_HOST=node00020")
 	p = testenv.Start(t, cmd)
