@@ -22,7 +22,7 @@ import (
 type flags struct {
 	Fabrics     []string      `arg:"" default:"ft3:24:12" help:"Fabric files, or shapes: ${shapes}."`
 	Simulators  []string      `default:"ibsim,silent" enum:"ibsim,silent" help:"Debian's ibsim; Weft's, with silent drops and 1 ms devices."`
-	Steps       []bench.Step  `default:"link,relink,spine,host,paths,restart,handover,failover" help:"What follows bring-up."`
+	Steps       []bench.Step  `default:"link,relink,spine,host,paths,restart" help:"What follows bring-up. There are also handover and failover, for a pair of managers."`
 	Runs        int           `default:"3" help:"Keep the best time of this many runs."`
 	Paths       int           `default:"100000" help:"The queries in the step paths."`
 	Weft        string        `default:"./weft" help:"The program to race."`
