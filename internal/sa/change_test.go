@@ -196,15 +196,16 @@ func TestWhoHearsOfWhat(t *testing.T) {
 	must(s, 1, 1, mad.Set, everything, 0)
 	must(s, 1, 1, mad.Set, &mad.InformInfo{FirstLID: mad.PermissiveLID, Generic: 1, Subscribe: 1, Type: 3, Number: 64, Producer: 4}, 0)
 	s.key = PublicKey
-	must(s, 1, 3, mad.Set, everything, 0)
+	must(s, 1, 3, mad.Set, everything, 0) // the public key earns nothing here,
+	must(s, 1, 0, mad.Set, everything, 0) // but on the manager's port it does
 	badKey := mad.Notice{Generic: true, Number: mad.TrapBadMKey, IssuerLID: s.host(4).LID}
 	copy(badKey.Data[16:], "thekey!!")
 	for name, c := range map[string]struct {
 		notice *Notice
 		want   int
 	}{
-		"a full member":    {PortNotice(s.Fabric, mad.TrapPortInService, s.host(4), s.host(4).GUID), 2},
-		"a limited member": {PortNotice(s.Fabric, mad.TrapPortInService, s.host(2), s.host(2).GUID), 1},
+		"a full member":    {PortNotice(s.Fabric, mad.TrapPortInService, s.host(4), s.host(4).GUID), 3},
+		"a limited member": {PortNotice(s.Fabric, mad.TrapPortInService, s.host(2), s.host(2).GUID), 2},
 		"a wrong M_Key":    {DeviceNotice(s.Fabric, badKey), 1},
 	} {
 		owed := c.notice.Recipients(s.Fabric)

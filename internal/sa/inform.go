@@ -10,17 +10,17 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// confidential reports whether a trap quotes keys, and so is for trusted subscribers only.
+// confidential reports whether a trap quotes keys, and so is for privileged subscribers only: they may be another partition's.
 func confidential(n mad.TrapNumber) bool { return n >= mad.TrapBadMKey && n <= mad.TrapSwitchBadPKey }
 
 func (q *Query) subscribe() {
 	asked := template[mad.InformInfo](q)
-	if asked.Subscribe > 1 || asked.Generic > 1 || asked.Generic == 1 && confidential(asked.Number) && !q.trusted() {
+	if asked.Subscribe > 1 || asked.Generic > 1 || asked.Generic == 1 && confidential(asked.Number) && !q.privileged {
 		q.fail(mad.StatusRequestInvalid)
 		return
 	}
 	s := events.Subscription{
-		Client: q.client(q.end), Info: asked, Trusted: q.trusted(), SL: q.From.SL, PKeyIndex: q.From.PKeyIndex,
+		Client: q.client(q.end), Info: asked, Trusted: q.privileged, SL: q.From.SL, PKeyIndex: q.From.PKeyIndex,
 	}
 	if q.From.GRH.Present {
 		s.GID = q.From.GRH.GID
