@@ -25,6 +25,8 @@ type flags struct {
 	Steps       []bench.Step  `default:"link,relink,spine,host,paths,restart" help:"What follows bring-up. There are also handover and failover, for a pair of managers."`
 	Runs        int           `default:"3" help:"Keep the best time of this many runs."`
 	Paths       int           `default:"100000" help:"The queries in the step paths."`
+	Partitions  int           `placeholder:"N" help:"Deal the hosts out among N partitions, each with an IPoIB group."`
+	QoS         bool          `name:"qos" help:"Have both managers write SL-to-VL and arbitration tables."`
 	Weft        string        `default:"./weft" help:"The program to race."`
 	WeftFlags   string        `placeholder:"FLAGS" help:"More flags for weft run."`
 	OpenSMFlags string        `name:"opensm-flags" placeholder:"FLAGS" help:"More flags for OpenSM, as in --opensm-flags='-R nue'."`
@@ -61,7 +63,7 @@ func (f flags) run(ctx context.Context) (sound bool, err error) {
 		}
 	}
 	o := bench.Options{
-		Steps: f.Steps, Runs: f.Runs, Paths: f.Paths, Quiet: f.Quiet, Limit: f.Limit, Keep: f.Keep,
+		Steps: f.Steps, Runs: f.Runs, Paths: f.Paths, Quiet: f.Quiet, Limit: f.Limit, Keep: f.Keep, Partitions: f.Partitions, QoS: f.QoS,
 		WeftFlags: strings.Fields(f.WeftFlags), OpenSMFlags: strings.Fields(f.OpenSMFlags),
 		Progress: func(manager string, run int, r bench.Result) {
 			fmt.Fprintf(os.Stderr, "run %d of %d: %s: %v\n", run, f.Runs, manager, r)

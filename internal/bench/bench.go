@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/internal/shapes"
 )
 
@@ -39,6 +40,9 @@ type Options struct {
 	Steps  []Step // those after Bringup
 	Runs   int
 	Paths  int // queries in the step Paths
+
+	Partitions int  // among which the hosts are dealt out, each with an IPoIB group
+	QoS        bool // both managers write OpenSM's default SL-to-VL and arbitration tables
 
 	// Silent selects Weft's simulator, on which devices take a millisecond and what
 	// cannot be delivered vanishes, in place of ibsim, which bounces it at once.
@@ -78,10 +82,10 @@ type entrant struct {
 
 func (o Options) entrants() [2]entrant {
 	weft := func(t *track) []string {
-		return slices.Concat([]string{o.Weft, "run", "--ibsim", t.sim.socket(), "--state", filepath.Join(t.dir, "state"), "--sweep", "0"}, o.WeftFlags)
+		return slices.Concat([]string{o.Weft, "run", "--ibsim", t.sim.socket(), "--state", filepath.Join(t.dir, "state"), "--sweep", "0"}, o.weftPolicy(t.dir), o.WeftFlags)
 	}
 	openSM := func(t *track) []string {
-		return slices.Concat(t.sim.launcher(""), []string{"opensm", "-s", "0", "-f", filepath.Join(t.dir, "opensm.log")}, o.tuning())
+		return slices.Concat(t.sim.launcher(""), []string{"opensm", "-s", "0", "-f", filepath.Join(t.dir, "opensm.log")}, o.openSMPolicy(t.dir), o.tuning())
 	}
 	return [...]entrant{{"Weft", weft, weftPair()}, {"OpenSM", openSM, openSMPair()}}
 }
@@ -98,6 +102,9 @@ func (o Options) tuning() []string {
 func (o Options) check() error {
 	if o.Runs < 1 || o.Paths < 1 || o.Quiet <= 0 {
 		return errors.New("the runs, the paths and the quiet time must all be above zero")
+	}
+	if o.Partitions < 0 || o.Partitions >= int(policy.Default) {
+		return fmt.Errorf("there cannot be %d partitions: give from 0 to %d", o.Partitions, policy.Default-1)
 	}
 	for i, step := range o.Steps {
 		if !slices.Contains([]Step{Link, Relink, Spine, Host, Paths, Restart, Handover, Failover}, step) {
@@ -126,7 +133,7 @@ func Race(ctx context.Context, o Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{Fabric: o.Fabric, Census: model.Census(), Silent: o.Silent, Runs: o.Runs, OpenSMFlags: o.tuning(), Logs: dir}
+	report := &Report{Fabric: o.Fabric, Census: model.Census(), Silent: o.Silent, Runs: o.Runs, Partitions: o.Partitions, QoS: o.QoS, OpenSMFlags: o.tuning(), Logs: dir}
 	if !o.Keep {
 		report.Logs = ""
 		defer os.RemoveAll(dir)

@@ -17,6 +17,8 @@ type Report struct {
 	Census      fabric.Census `json:"census"`
 	Silent      bool          `json:"silent"`
 	Runs        int           `json:"runs"`
+	Partitions  int           `json:"partitions,omitzero"`
+	QoS         bool          `json:"qos,omitzero"`
 	OpenSMFlags []string      `json:"opensm_flags"`
 	Weft        []Result      `json:"weft"`
 	OpenSM      []Result      `json:"opensm"`

@@ -34,6 +34,8 @@ type track struct {
 	home    mad.GUID       // the node that the manager runs on
 	cut     events.Port    // by the last step that cut anything
 
+	tenants map[mad.GUID][]mad.PKey // by port GUID
+
 	// Once there is a pair:
 	standby   *rig.Process
 	homes     [2]mad.GUID // the master's node, then the standby's
@@ -44,6 +46,9 @@ type track struct {
 
 func (t *track) race(ctx context.Context, model *fabric.Fabric) (results []Result, err error) {
 	if err := os.Mkdir(t.dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := t.writePolicy(model); err != nil {
 		return nil, err
 	}
 	if t.Silent {

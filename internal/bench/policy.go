@@ -1,0 +1,59 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/transport/mad"
+)
+
+const partitionsFile, qosFile = "partitions.conf", "qos.yaml"
+
+// writePolicy deals the hosts out until each has a partition and each partition a host.
+// All stay full members of the default partition, so that every pair has a path to ask for.
+func (t *track) writePolicy(model *fabric.Fabric) error {
+	all, text := hosts(model), []byte("Default=0x7fff,ipoib: ALL=full;\n")
+	t.tenants = map[mad.GUID][]mad.PKey{}
+	for i := range t.Partitions {
+		text = fmt.Appendf(text, "tenant%d=%#x,ipoib: ", i, i+1)
+		for seat := i; len(all) > 0 && seat < max(len(all), t.Partitions); seat += t.Partitions {
+			guid := model.Port(all[seat%len(all)]).GUID
+			t.tenants[guid] = append(t.tenants[guid], mad.PKey(i+1)|mad.FullMember)
+			text = fmt.Appendf(text, "%v=full, ", guid)
+		}
+		text = append(text[:len(text)-len(", ")], ";\n"...)
+	}
+	return errors.Join(os.WriteFile(filepath.Join(t.dir, partitionsFile), text, 0o600), os.WriteFile(filepath.Join(t.dir, qosFile), []byte("qos: {}\n"), 0o600))
+}
+
+func (o Options) weftPolicy(dir string) []string {
+	return o.policyFlags(dir, "--partitions", "--config", filepath.Join(dir, qosFile))
+}
+
+func (o Options) openSMPolicy(dir string) []string { return o.policyFlags(dir, "-P", "-Q") }
+
+func (o Options) policyFlags(dir, partitions string, qos ...string) (flags []string) {
+	if o.Partitions > 0 {
+		flags = []string{partitions, filepath.Join(dir, partitionsFile)}
+	}
+	if o.QoS {
+		flags = append(flags, qos...)
+	}
+	return flags
+}
+
+// misplaced counts the hosts that hold other keys than they were dealt.
+func (t *track) misplaced(f *fabric.Fabric) (ports int) {
+	for _, at := range hosts(f) {
+		p := f.Port(at)
+		held := slices.DeleteFunc(slices.Sorted(slices.Values(p.PKeys)), func(k mad.PKey) bool { return k.Partition() == 0 || k == mad.DefaultPKey })
+		if !slices.Equal(held, t.tenants[p.GUID]) {
+			ports++
+		}
+	}
+	return ports
+}
