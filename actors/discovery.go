@@ -161,7 +161,7 @@ func (d *discovery) inspected(dev *device, t task) {
 		}
 	case identify:
 		dev.ready = true
-	case auditRoutes:
+	case auditRoutes, auditLanes:
 		return
 	}
 	d.changed.add(dev)

@@ -1,10 +1,12 @@
 package actors
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 
-	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/policy"
+	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -22,59 +24,51 @@ type lanePlan struct {
 }
 
 func (g *governor) planLanes(e end, vls mad.VLs) lanePlan {
-	// The tables of routing in layers follow from the link alone, so a port that was Active under it has them.
-	layered := g.config.Routing.Layered()
-	wanted := layered && (!inUse(e) || g.model.Manager.Lanes == nil) || !layered && g.policy.QoS != nil
-	if !wanted || e.num == 0 && !e.device.switchInfo.EnhancedPort0 {
+	if !g.config.Routing.Layered() && g.policy.QoS == nil || e.num == 0 && !e.device.switchInfo.EnhancedPort0 {
 		return lanePlan{}
 	}
-	tables := func(port uint8) *policy.Lanes {
-		class := laneClass{e.device.info.Type, port > 0, vls}
-		if g.lanes == nil {
-			g.lanes = map[laneClass]*policy.Lanes{}
-		}
-		if g.lanes[class] == nil && layered {
-			g.lanes[class] = layerLanes(vls)
-		} else if g.lanes[class] == nil {
-			g.lanes[class] = new(g.policy.QoS.Lanes(class.node, port, vls))
-		}
-		return g.lanes[class]
-	}
-	return lanePlan{tables(e.num), tables(1)}
+	return lanePlan{g.lanesOf(e.device.info.Type, e.num, vls), g.lanesOf(e.device.info.Type, 1, vls)}
 }
 
-// layerLanes gives each layer of routing its lane, and the lanes equal turns.
-func layerLanes(vls mad.VLs) *policy.Lanes {
-	const turn = 64 // in units of 64 bytes: one packet of the largest size
-	l := &policy.Lanes{SLToVL: fabric.LayerTable(vls)}
-	for vl := range min(vls.Count(), fabric.MaxLayers) {
-		l.Low[vl] = mad.VLWeight{VL: uint8(vl), Weight: turn}
+func (g *governor) lanesOf(node mad.NodeType, port uint8, vls mad.VLs) *policy.Lanes {
+	class := laneClass{node, port > 0, vls}
+	if g.lanes == nil {
+		g.lanes = map[laneClass]*policy.Lanes{}
 	}
-	return l
+	switch engine := g.config.Routing; {
+	case g.lanes[class] != nil:
+	case engine.Layered():
+		g.lanes[class] = new(g.policy.LayeredLanes(node, port, vls, engine.TwoLevels))
+	default:
+		g.lanes[class] = new(g.policy.QoS.Lanes(node, port, vls))
+	}
+	return g.lanes[class]
+}
+
+// inheritsLanes reports whether a port has its tables from an earlier run. Without QoS,
+// those of routing in layers follow from the link alone, so a port that was Active under it has them.
+func (g *governor) inheritsLanes(e end) bool {
+	return g.config.Routing.Layered() && !g.config.Routing.TwoLevels && !g.hadQoS && g.model.Manager.Lanes != nil && inUse(e)
 }
 
 // writeLanes sends the tables that differ from those last written since the link came up.
 func (n *nodeActor) writeLanes(j *job, num uint8, want lanePlan, refusals *[]refusal) {
 	e, held := n.end(num), n.seen[num].lanes
-	var requests []smp
-	if e.capabilities().Has(mad.CapSLMapping) && (held.own == nil || held.own.SLToVL != want.own.SLToVL || held.transit.SLToVL != want.transit.SLToVL) {
-		requests = slToVLWrites(e, want)
+	if held.own == nil && n.manager.governor.inheritsLanes(e) {
+		held = want
 	}
-	if seen := e.seen(); seen.VLCap > mad.VLs1 {
-		if held.own == nil || held.own.Low != want.own.Low {
-			requests = appendArbitration(requests, e, mad.VLArbitrationLow, want.own.Low[:], seen.VLArbitrationLowCap)
-		}
-		if held.own == nil || held.own.High != want.own.High {
-			requests = appendArbitration(requests, e, mad.VLArbitrationHigh, want.own.High[:], seen.VLArbitrationHighCap)
-		}
-	}
+	requests := slices.Concat(slToVLWrites(e, held, want, n.switchInfo.OptimizedSLToVLMapping&1 != 0), arbitrationWrites(e, held, want))
+	n.sendLanes(j, num, want, requests, refusals)
+}
+
+func (n *nodeActor) sendLanes(j *job, num uint8, want lanePlan, requests []smp, refusals *[]refusal) {
 	n.seen[num].lanes = lanePlan{}
 	taken := true
 	j.each(len(requests), func(i int) {
 		request := requests[i]
-		request.port, request.refused = num, func(status mad.Status) {
+		request.refused = func(status mad.Status) {
 			if taken {
-				*refusals = append(*refusals, refusal{e, fmt.Errorf("it refused %v with %w", request.attribute, status)})
+				*refusals = append(*refusals, refusal{n.end(num), fmt.Errorf("it refused %v with %w", request.attribute, status)})
 			}
 			taken = false
 		}
@@ -87,15 +81,19 @@ func (n *nodeActor) writeLanes(j *job, num uint8, want lanePlan, refusals *[]ref
 	})
 }
 
-// slToVLWrites gives a switch's port a table for each way in: with one SMP, if the switch can take that.
-func slToVLWrites(e end, want lanePlan) (requests []smp) {
-	write := func(modifier uint32, data []byte) {
-		requests = append(requests, smp{attribute: mad.AttrSLToVLTable, modifier: modifier, data: data})
+// slToVLWrites gives a switch's port a table for each way in, or one for all ways at once.
+func slToVLWrites(e end, held, want lanePlan, atOnce bool) (requests []smp) {
+	if !e.capabilities().Has(mad.CapSLMapping) || held.own != nil && held.own.SLToVL == want.own.SLToVL && held.transit.SLToVL == want.transit.SLToVL {
+		return nil
 	}
-	own, transit := encoded(want.own.SLToVL.Encode), encoded(want.transit.SLToVL.Encode)
+	const size = len(mad.SLToVLTable{}) / 2
+	own, transit := encoded(want.own.SLToVL.Encode)[:size], encoded(want.transit.SLToVL.Encode)[:size]
+	write := func(modifier uint32, data []byte) {
+		requests = append(requests, smp{port: e.num, attribute: mad.AttrSLToVLTable, modifier: modifier, data: data})
+	}
 	switch {
 	case !e.device.isSwitch():
-	case e.device.switchInfo.OptimizedSLToVLMapping&1 != 0:
+	case atOnce:
 		write(mad.SLToVLEveryInput|uint32(e.num), transit)
 	default:
 		for in := range e.device.ends() {
@@ -110,15 +108,86 @@ func slToVLWrites(e end, want lanePlan) (requests []smp) {
 	return requests
 }
 
-func appendArbitration(requests []smp, e end, first uint8, table []mad.VLWeight, capacity uint8) []smp {
-	port := e.num
+func arbitrationWrites(e end, held, want lanePlan) (requests []smp) {
+	seen, port := e.seen(), e.num
+	if seen.VLCap <= mad.VLs1 {
+		return nil
+	}
 	if !e.device.isSwitch() {
 		port = 0
 	}
-	for table = table[:min(len(table), int(capacity))]; len(table) > 0; first++ {
-		var block mad.VLArbitrationBlock
-		table = table[copy(block[:], table):]
-		requests = append(requests, smp{attribute: mad.AttrVLArbitration, modifier: mad.VLArbitrationModifier(port, first), data: encoded(block.Encode)})
+	write := func(index uint8, table []mad.VLWeight, capacity uint8) {
+		for part := range slices.Chunk(table[:min(len(table), int(capacity))], len(mad.VLArbitrationBlock{})) {
+			var block mad.VLArbitrationBlock
+			copy(block[:], part)
+			data := encoded(block.Encode)[:2*len(part)]
+			requests = append(requests, smp{port: e.num, attribute: mad.AttrVLArbitration, modifier: mad.VLArbitrationModifier(port, index), data: data})
+			index++
+		}
+	}
+	if held.own == nil || held.own.Low != want.own.Low {
+		write(mad.VLArbitrationLow, want.own.Low[:], seen.VLArbitrationLowCap)
+	}
+	if held.own == nil || held.own.High != want.own.High {
+		write(mad.VLArbitrationHigh, want.own.High[:], seen.VLArbitrationHighCap)
 	}
 	return requests
+}
+
+// auditLanes reads back the tables of a device's ports. A switch has an SL-to-VL table for each
+// pair of ports, so each audit takes one way in to every port, and the next audit the next.
+type auditLanes struct{ round int }
+
+func (auditLanes) lane() laneID { return cablesLane } // where it delays no repair
+
+// auditLanes starts on a device whose tables were written, and returns about how many SMPs that takes.
+func (d *discovery) auditLanes(dev *device, round int) (cost int) {
+	for e := range dev.ends() {
+		if e.seen().lanes.own != nil {
+			cost += 3
+		}
+	}
+	if cost > 0 {
+		d.inspect(dev, auditLanes{round}, dispatch.Background)
+	}
+	return cost
+}
+
+func (n *nodeActor) auditLanes(j *job, t auditLanes) {
+	for e := range n.ends() {
+		j.then(func() {
+			if e.seen().lanes.own != nil && inUse(e) {
+				n.auditPortLanes(j, e, t.round)
+			}
+		})
+	}
+}
+
+func (n *nodeActor) auditPortLanes(j *job, e end, round int) {
+	want, changed := e.seen().lanes, mad.Attribute(0)
+	tables, arbitration := slToVLWrites(e, lanePlan{}, want, false), arbitrationWrites(e, lanePlan{}, want)
+	sample := arbitration
+	if len(tables) > 0 {
+		sample = append(sample, tables[round%len(tables)])
+	}
+	j.each(len(sample), func(i int) {
+		read := sample[i]
+		read.data = nil
+		j.send(read, func(data []byte) {
+			if !bytes.HasPrefix(data, sample[i].data) {
+				changed = max(changed, read.attribute)
+			}
+		})
+	})
+	j.then(func() {
+		if changed == 0 {
+			return
+		}
+		j.within(portsLane, func(j *job) {
+			if n.manager.mayWrite() && e.seen().lanes == want {
+				n.drifted(e.num, fmt.Sprintf("its %v had changed", changed))
+				n.sendLanes(j, e.num, want, slices.Concat(tables, arbitration), new([]refusal))
+			}
+		})
+	})
 }

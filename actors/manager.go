@@ -127,19 +127,19 @@ func New(l *loop.Loop, port transport.Port, log Log, config Config) (*Manager, e
 	if err := config.Check(); err != nil {
 		return nil, err
 	}
-	router, err := routing.New(config.Routing)
-	if err != nil {
-		return nil, err
-	}
 	config.Prefix = cmp.Or(config.Prefix, mad.DefaultPrefix)
 	m := &Manager{loop: l, port: port, log: log, config: config, model: log.Fabric()}
 	m.dispatcher = dispatch.New(l, leasedPort{port, m}, config.Dispatch)
 	m.election = &election{Manager: m, state: mad.SMDiscovering, priority: config.Priority}
-	m.routes = &routes{Manager: m, router: router, unsure: deviceSet{}}
+	m.routes = &routes{Manager: m, unsure: deviceSet{}}
 	m.traps, m.health, m.incident = newTraps(m), newHealth(m), &incident{Manager: m}
 	m.admin, m.multicast = newAdministrator(m), newTrees(m)
 	m.observer, m.meter, m.standby = &observer{Manager: m}, &meter{Manager: m}, newStandby(m)
+	var err error
 	if m.governor, err = newGovernor(m); err != nil {
+		return nil, err
+	}
+	if m.routes.router, err = routing.New(m.config.Routing); err != nil {
 		return nil, err
 	}
 	return m, nil

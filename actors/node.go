@@ -80,6 +80,8 @@ func (n *nodeActor) perform(j *job, t task) {
 		n.prepare(j, t)
 	case readCables:
 		n.readCables(j, t)
+	case auditLanes:
+		n.auditLanes(j, t)
 	case revoke:
 		n.revoke(j, t)
 	case advance:

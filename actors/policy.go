@@ -21,6 +21,7 @@ type governor struct {
 	opening *events.PolicyApplied // to record once the fabric is known to be ours
 	change  *change
 	lanes   map[laneClass]*policy.Lanes
+	hadQoS  bool // the policy before this run's had
 }
 
 // change is a policy on its way into force.
@@ -40,7 +41,7 @@ func newGovernor(m *Manager) (*governor, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, given := &governor{Manager: m, policy: kept}, m.config.Policy
+	g, given := &governor{Manager: m, policy: kept, hadQoS: kept.QoS != nil}, m.config.Policy
 	if given != nil && !m.config.DiscardPartitions {
 		m.config.PolicyError = cmp.Or(m.config.PolicyError, given.Discards(kept))
 	}
@@ -54,6 +55,12 @@ func newGovernor(m *Manager) (*governor, error) {
 	case last != nil && m.config.PolicyError == nil:
 		g.opening = new(*last)
 		g.opening.Reason = "it is kept from the log, as no configuration was given"
+	}
+	if m.config.Routing.Layered() {
+		if err := g.policy.FitsLayers(); err != nil {
+			return nil, err
+		}
+		m.config.Routing.TwoLevels = g.policy.QoS != nil
 	}
 	m.keys, err = newKeys(m, secrets)
 	return g, err
@@ -105,6 +112,10 @@ func (m *Manager) Apply(c *config.Config, reason string, discard bool, done func
 	}
 	if err := c.Discards(g.policy); err != nil && !discard {
 		refuse(err)
+		return
+	}
+	if engine := m.config.Routing; engine.Layered() && engine.TwoLevels != (c.Policy.QoS != nil) {
+		refuse(errors.New("with this routing engine only a restart turns qos on or off, so nothing was applied: put that back, or restart Weft"))
 		return
 	}
 	ring, renewed := m.keys.With(c.Secrets)

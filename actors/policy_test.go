@@ -348,11 +348,7 @@ func TestLanesAreWrittenOnceAndAfterARestartOfTheDevice(t *testing.T) {
 	}
 	after(m, w.Kill(w.GUID("leaf7")))
 	after(m, w.Revive(w.GUID("leaf7")))
-	var level *actors.Level
-	w.Loop.Do(func() {
-		m.Level(actors.LevelRequest{From: "node00001", To: "node00031"}, func(l *actors.Level, err error) { level = l; w.Must(err) })
-	})
-	w.Loop.RunFor(time.Second)
+	level := levelOf(m, "node00001", "node00031")
 	info, _ := w.PortInfo(w.GUID("leaf7"), 4)
 	if m.RequireSound(); level.SL != 6 || strings.Count(level.String(), "VL 2 ") != 4 || info.VLHighLimit != 9 || info.OperationalVLs != mad.VLs4 {
 		t.Errorf("%v\nwith limit %d on %v", level, info.VLHighLimit, info.OperationalVLs)

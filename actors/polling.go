@@ -64,6 +64,7 @@ type audit struct {
 	left  []*device
 	block int       // the next of left[0]'s forwarding table; -1 before its ports
 	next  time.Time // the earliest start of another round
+	round int
 }
 
 // auditRound is the least time between two audits of one device.
@@ -75,7 +76,7 @@ func (m *Manager) auditSome() {
 		if !a.next.IsZero() { // the first round would only repeat discovery
 			a.left = d.sorted()
 		}
-		a.block, a.next = -1, now.Add(auditRound)
+		a.block, a.next, a.round = -1, now.Add(auditRound), a.round+1
 	}
 	if m.activation.running || m.routes.running {
 		return
@@ -101,7 +102,7 @@ func (m *Manager) auditStep(dev *device, budget int) (cost int) {
 		return budget
 	}
 	a.block = 0
-	return d.reread(dev, dispatch.Background)
+	return d.reread(dev, dispatch.Background) + d.auditLanes(dev, a.round)
 }
 
 // reread reads all of a device but its tables, and returns about how many SMPs that takes.

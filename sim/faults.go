@@ -192,6 +192,15 @@ func (f *Fabric) CorruptPort(node mad.GUID, num uint8, change func(*mad.PortInfo
 	return f.onPort(node, num, func(p *port) { change(&p.info) })
 }
 
+// CorruptLanes maps every service level that passes between two ports of a switch to lane 0.
+func (f *Fabric) CorruptLanes(node mad.GUID, in, out uint8) error {
+	return f.onPort(node, out, func(p *port) {
+		if int(in) < len(p.slToVL) {
+			p.slToVL[in] = mad.SLToVLTable{}
+		}
+	})
+}
+
 // CorruptSwitch changes a switch's settings behind its manager's back.
 func (f *Fabric) CorruptSwitch(node mad.GUID, change func(*mad.SwitchInfo)) error {
 	return f.onPort(node, 0, func(p *port) { change(&p.node.switchInfo) })

@@ -35,8 +35,8 @@ func loadConfig(files config.Files, line *kong.Context) (*config.Config, error) 
 		return nil, err
 	}
 	engine, err := run.engine()
-	if err == nil && engine.Layered() && c.Policy.QoS != nil {
-		err = c.Errorf("qos", "routing %s takes the service levels and lanes for itself: remove qos, or use another engine", run.Routing)
+	if err == nil && engine.Layered() {
+		err = c.Locate(c.Policy.FitsLayers())
 	}
 	return c, err
 }

@@ -84,17 +84,21 @@ func Load(files Files) (*Config, error) {
 		return nil, err
 	}
 	c.Sections = doc.Sections
-	c.Policy, err = policy.New(doc.Spec)
-	if fault, ok := errors.AsType[*policy.Error](err); ok {
-		err = c.Errorf(fault.Value, "%w", err)
+	if c.Policy, err = policy.New(doc.Spec); err != nil {
+		return nil, c.Locate(err)
 	}
-	if err == nil {
-		err = c.resolveRules()
-	}
-	if err != nil {
+	if err := c.resolveRules(); err != nil {
 		return nil, err
 	}
 	return c, nil
+}
+
+// Locate gives a fault in the policy its line.
+func (c *Config) Locate(err error) error {
+	if fault, ok := errors.AsType[*policy.Error](err); ok {
+		return c.Errorf(fault.Value, "%w", err)
+	}
+	return err
 }
 
 // Errorf makes an error that points at the line where a word was.

@@ -61,6 +61,7 @@ func (p *Policy) Preview(old *Policy, f *fabric.Fabric, engine routing.Options) 
 			_ = after.Add(&events.HoldPlaced{Hold: o.Hold()}) // no hold is refused
 		}
 	}
+	engine.TwoLevels = p.QoS != nil
 	router, err := routing.New(engine)
 	if err != nil {
 		return nil, err

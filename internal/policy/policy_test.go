@@ -103,3 +103,27 @@ func TestGroupsTakeTheirLevels(t *testing.T) {
 		t.Errorf("%s%v", got, err)
 	}
 }
+
+func TestLayersLeaveQoSTwoLevels(t *testing.T) {
+	spec := Spec{QoS: &QoS{Tables: Tables{High: []Weight{{VL: 1, Weight: 9}}}}}
+	for vls, want := range map[mad.VLs]string{
+		mad.VLs1:  "[0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0] [{0 9} {0 0} {0 0}]",
+		mad.VLs4:  "[0 1 0 1 0 1 0 1 2 3 2 3 2 3 2 3] [{2 9} {3 9} {0 0}]",
+		mad.VLs15: "[0 1 2 3 0 1 2 3 4 5 6 7 4 5 6 7] [{4 9} {5 9} {6 9}]",
+	} {
+		if l := spec.LayeredLanes(mad.Switch, 1, vls, true); fmt.Sprint(l.SLToVL, l.High[:3]) != want {
+			t.Errorf("on %v: %v %v", vls, l.SLToVL, l.High[:3])
+		}
+	}
+	for fault, q := range map[string]QoS{
+		"":           {Rules: []Rule{{SL: new(mad.SL(8))}}},
+		"rule 1":     {Rules: []Rule{{SL: new(mad.SL(1))}}},
+		"sl2vl":      {Adapters: Tables{SLToVL: make([]uint, 16)}},
+		"change 2:1": {Tables: Tables{Low: []Weight{{VL: 2, Weight: 1}}}},
+	} {
+		p, _ := New(Spec{QoS: &q})
+		if err := p.FitsLayers(); (err == nil) != (fault == "") || !strings.Contains(fmt.Sprint(err), fault) {
+			t.Errorf("for %q: %v", fault, err)
+		}
+	}
+}

@@ -65,8 +65,8 @@ type Lanes struct {
 	HighLimit uint8
 }
 
-// Lanes gives the tables of a port with so many lanes. Lanes that it lacks fold onto those that it has.
-func (q *QoS) Lanes(node mad.NodeType, port uint8, vls mad.VLs) (l Lanes) {
+// tables are those of one sort of port, over the defaults in t.
+func (q *QoS) tables(node mad.NodeType, port uint8, t Tables) Tables {
 	own := q.Adapters
 	switch {
 	case node == mad.Router:
@@ -76,38 +76,40 @@ func (q *QoS) Lanes(node mad.NodeType, port uint8, vls mad.VLs) (l Lanes) {
 	case node == mad.Switch:
 		own = q.SwitchPorts
 	}
-	for vl := range uint8(dropLane) {
-		l.SLToVL[vl], l.High[vl].VL, l.Low[vl] = vl, vl, mad.VLWeight{VL: vl, Weight: 4}
+	for _, given := range [...]Tables{q.Tables, own} {
+		t = Tables{over(given.SLToVL, t.SLToVL), over(given.High, t.High), over(given.Low, t.Low), cmp.Or(given.HighLimit, t.HighLimit)}
 	}
-	l.SLToVL[15], l.High[0].Weight, l.Low[0].Weight = 7, 4, 0
-	for _, t := range [...]Tables{q.Tables, own} {
-		for sl, vl := range t.SLToVL {
-			l.SLToVL[sl] = uint8(vl)
-		}
-		overwrite(&l.High, t.High)
-		overwrite(&l.Low, t.Low)
-		l.HighLimit = *cmp.Or(t.HighLimit, &l.HighLimit)
+	return t
+}
+
+func over[T any](given, otherwise []T) []T {
+	if given == nil {
+		return otherwise
 	}
+	return given
+}
+
+// Lanes gives the tables of a port with so many lanes. Lanes that it lacks fold onto those that it has.
+func (q *QoS) Lanes(node mad.NodeType, port uint8, vls mad.VLs) (l Lanes) {
+	t := Tables{SLToVL: []uint{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 7}, High: []Weight{{0, 4}}, Low: []Weight{{0, 0}}}
+	for vl := uint8(1); vl < dropLane; vl++ {
+		t.High, t.Low = append(t.High, Weight{vl, 0}), append(t.Low, Weight{vl, 4})
+	}
+	t = q.tables(node, port, t)
 	mask := uint8(1)<<(max(vls, 1)-1) - 1
-	for sl, vl := range l.SLToVL {
-		if vl != dropLane {
+	for sl, vl := range t.SLToVL {
+		if l.SLToVL[sl] = uint8(vl); vl != dropLane {
 			l.SLToVL[sl] &= mask
 		}
 	}
-	for i := range maxArbitration {
-		l.High[i].VL &= mask
-		l.Low[i].VL &= mask
+	for i, w := range t.High {
+		l.High[i] = mad.VLWeight{VL: w.VL & mask, Weight: w.Weight}
 	}
+	for i, w := range t.Low {
+		l.Low[i] = mad.VLWeight{VL: w.VL & mask, Weight: w.Weight}
+	}
+	l.HighLimit = valueOf(t.HighLimit)
 	return l
-}
-
-func overwrite(table *[maxArbitration]mad.VLWeight, with []Weight) {
-	if with != nil {
-		clear(table[:])
-	}
-	for i, w := range with {
-		table[i] = mad.VLWeight(w)
-	}
 }
 
 // Rule gives a level to the paths that meet all of its conditions.

@@ -14,12 +14,15 @@ const maxLayeredSwitches = 1400
 const maxBundles = 4
 
 // lash is the engine that takes shortest paths, on several lanes. It keeps nothing between plans.
-type lash struct{}
+type lash struct{ twoLevels bool }
 
-func (lash) plan(r *request) error {
+func (e lash) plan(r *request) error {
 	limit, err := laneLimit(r.graph)
 	if err != nil {
 		return err
+	}
+	if e.twoLevels {
+		limit = max(limit/2, 1)
 	}
 	p := layeredPlanner{request: r, g: r.graph, limit: limit, sls: r.readLevels(r.f.Manager.Lanes)}
 	switch {

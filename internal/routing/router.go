@@ -33,6 +33,9 @@ type Options struct {
 	Tables        map[mad.GUID]fabric.Table
 	Owners        []mad.GUID
 	AllowDeadlock bool
+
+	// TwoLevels leaves lash half of each link's lanes, since QoS gives the other half to a second level.
+	TwoLevels bool
 }
 
 // Layered reports whether the engine needs every link to hold fabric.LayerTable before it carries traffic.
@@ -77,7 +80,7 @@ func New(o Options) (*Router, error) {
 	case "minhop", "ftree", "updn", "dor", "nue":
 		r.why = fmt.Sprintf("it stands in for %s, and is %s", name, guarantee)
 	case "lash", "dfsssp":
-		r.name, r.chosen, r.why = "lash", lash{}, "it takes shortest paths, with each pair of switches on a lane where they cannot deadlock"
+		r.name, r.chosen, r.why = "lash", lash{o.TwoLevels}, "it takes shortest paths, with each pair of switches on a lane where they cannot deadlock"
 		if name != r.name {
 			r.why = fmt.Sprintf("it stands in for %s: %s", name, r.why)
 		}
