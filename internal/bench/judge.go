@@ -49,13 +49,16 @@ func (t *track) judge(ctx context.Context, r *Result) error {
 	if late := t.sim.traffic().mads - before - m.SMPs; late > 0 && t.standby == nil { // a pair never stops polling
 		r.Faults = append(r.Faults, fmt.Sprintf("%d late MADs (raise --quiet)", late))
 	}
-	r.Faults = append(r.Faults, t.faults(m)...)
+	r.Faults = append(r.Faults, faults(m)...)
+	if n := t.misplaced(m.Fabric); n > 0 {
+		r.Faults = append(r.Faults, fmt.Sprint(n, " in the wrong partitions"))
+	}
 	r.Bisection, r.Rerouted = verify.Measure(m.Fabric, nil).Bisection, rerouted(t.seen, m.Fabric)
 	t.seen = m.Fabric
 	return nil
 }
 
-func (t *track) faults(m *client.Map) (all []string) {
+func faults(m *client.Map) (all []string) {
 	count := func(n int, what string) {
 		if n > 0 {
 			all = append(all, fmt.Sprint(n, " ", what))
@@ -72,7 +75,6 @@ func (t *track) faults(m *client.Map) (all []string) {
 	routes := verify.Check(m.Fabric, verify.Options{})
 	count(m.Census().Inactive, "inactive")
 	count(bare, "without a LID")
-	count(t.misplaced(m.Fabric), "in the wrong partitions")
 	count(len(m.Faults), "faulty ports")
 	count(routes.Unreachable, "unreachable")
 	if len(routes.CreditLoops) > 0 {

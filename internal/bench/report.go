@@ -57,6 +57,9 @@ func (r *Report) String() string {
 	ifSilent := func(text string) string { return map[bool]string{true: text}[r.Silent] }
 	simulator := cmp.Or(ifSilent("Weft's simulator, with silent drops and 1 ms devices"), "Debian's ibsim")
 	fmt.Fprintf(&b, "%s: %d switches and %d adapters on %s\n", r.Fabric, r.Census.Switches, r.Census.Adapters, simulator)
+	if r.Partitions > 0 || r.QoS {
+		fmt.Fprintf(&b, "With %d partitions, and QoS %s. ", r.Partitions, map[bool]string{false: "off", true: "on"}[r.QoS])
+	}
 	fmt.Fprintf(&b, "Best of %d. Each cell is Weft / OpenSM (%s).\n\n", r.Runs, strings.Join(r.OpenSMFlags, " "))
 	table := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
 	fmt.Fprintf(table, "Step\tLast MAD\tFaster\t%sMADs\tRerouted\tPeak MB\tBisection\tAfterwards\n", ifSilent("Last write\tFaster\t"))
