@@ -54,6 +54,7 @@ func (h *History) shared(f *fabric.Fabric) (last summary) {
 		for e, err := range h.Events(started.Parent.Seq-1, started.Parent.Seq) {
 			if err == nil && e.Position == started.Parent {
 				last = endOf([]events.Event{e})
+				last.Setbacks = h.latest().setbacksTo(e.Seq)
 			}
 		}
 	}

@@ -16,8 +16,6 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
-
-	"github.com/weft-fabric/weft/internal/fabric"
 )
 
 // Backup writes the log's files as a tar archive, even while they are being added to.
@@ -137,19 +135,14 @@ func Restore(state, path string) (Report, error) {
 	f, err := h.Fabric(report.Head.Seq)
 	if err == nil {
 		last, _ := h.summary(fileIn(h.dir, f.Position.Seq, snapshotSuffix))
-		err = h.fork(f, last.Lost)
+		f.Position.Log = newID(rand.Uint64())
+		err = h.resume(f, last.Lost)
 	}
 	if err != nil {
 		return report, err
 	}
 	// An empty folder is replaced in one step. The os package refuses to try.
 	return report, cmp.Or(os.NewSyscallError("replace "+logDir(state), unix.Rename(h.dir, logDir(state))), syncDir(state))
-}
-
-// fork saves a snapshot from which history goes on under a new ID.
-func (h *History) fork(f *fabric.Fabric, lost string) error {
-	f.Position.Log = newID(rand.Uint64())
-	return h.resume(f, lost)
 }
 
 func unpack(path, state string) error {

@@ -22,11 +22,8 @@ func (h *History) Extent() (Extent, error) {
 	if err != nil {
 		return Extent{}, explainAccess(err)
 	}
-	x := Extent{Start: files.start(), Bytes: sizeOf(files.all()), Snapshots: len(files.snapshots)}
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	x.Head, x.HeadTime = h.head.Position, h.head.Time
-	return x, nil
+	head := h.latest()
+	return Extent{Start: files.start(), Head: head.Position, HeadTime: head.Time, Bytes: sizeOf(files.all()), Snapshots: len(files.snapshots)}, nil
 }
 
 func (l listing) all() []file { return slices.Concat(l.events, l.snapshots) }

@@ -15,6 +15,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/events"
 )
@@ -73,6 +74,9 @@ type summary struct {
 	Last     uint64          `json:"last"`          // the key of the last frame
 	Commit   int             `json:"commit"`        // bbolt's transaction ID, which tells a stale page from the present one
 	Lost     string          `json:"lost,omitzero"` // why the events before a snapshot were never written
+
+	// The latest events of the whole log, up to here, whose time is earlier than that of the one before.
+	Setbacks []uint64 `json:"setbacks,omitzero"`
 }
 
 func key(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
@@ -157,18 +161,35 @@ type extract struct {
 const extractBytes = 128 << 10
 
 // use opens a file that nobody writes.
-func (f file) use(read func(*bolt.DB) error) error {
+func (f file) use(open func(string, int, fs.FileMode) (*os.File, error), read func(*bolt.DB) error) error {
 	if info, err := os.Stat(f.path); err == nil && info.Size() == 0 {
 		return errors.New("it is empty") // bbolt would set about making it a database
 	}
 	return guard(func() error {
-		db, err := bolt.Open(f.path, 0, &bolt.Options{ReadOnly: true, NoStatistics: true, Timeout: 200 * time.Millisecond})
+		db, err := bolt.Open(f.path, 0, &bolt.Options{ReadOnly: true, NoStatistics: true, Timeout: 200 * time.Millisecond, OpenFile: open})
 		if err != nil {
 			return err
 		}
 		defer db.Close()
 		return read(db)
 	})
+}
+
+// openCopy opens a copy of a file, in memory.
+func openCopy(path string, _ int, _ fs.FileMode) (*os.File, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	fd, err := unix.MemfdCreate("log", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	duplicate := os.NewFile(uintptr(fd), path)
+	if _, err := duplicate.Write(content); err != nil {
+		return nil, errors.Join(&fs.PathError{Op: "open", Path: path, Err: err}, duplicate.Close())
+	}
+	return duplicate, nil
 }
 
 // read copies the first frames that hold events in (after, until].

@@ -24,6 +24,9 @@ import (
 type History struct {
 	dir     string
 	checked sync.Map // the files that have passed checkTree
+	owned   bool     // this process has locked the folder, so no other writes in it
+
+	prepare func() error // what must succeed before the writer's first commit, until it has
 
 	mu       sync.RWMutex
 	head     summary
@@ -36,14 +39,27 @@ func newHistory(state string) *History {
 	return &History{dir: logDir(state), advanced: make(chan struct{})}
 }
 
+func ownHistory(state string) *History {
+	h := newHistory(state)
+	h.owned = true
+	return h
+}
+
 // Read opens the history in a state folder whose manager is not running, as far as it goes now.
 func Read(state string) (*History, error) {
 	h := newHistory(state)
+	if err := h.findHead(); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *History) findHead() error {
 	files, err := list(h.dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s holds no log: name the manager's folder with --state, or start one with `weft run`", state)
+		return fmt.Errorf("%s holds no log: name the manager's folder with --state, or start one with `weft run`", filepath.Dir(h.dir))
 	} else if err != nil {
-		return nil, explainAccess(err)
+		return explainAccess(err)
 	}
 	// A snapshot wins a tie, because it may give a restored log its new ID.
 	for _, group := range [...][]file{files.events, files.snapshots} {
@@ -52,20 +68,22 @@ func Read(state string) (*History, error) {
 		}
 		s, err := h.summary(group[len(group)-1])
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if s.Position.Seq >= h.head.Position.Seq {
 			h.head = s
 		}
 	}
-	return h, nil
+	return nil
 }
 
 // Head is the position of the last durable event.
-func (h *History) Head() events.Position {
+func (h *History) Head() events.Position { return h.latest().Position }
+
+func (h *History) latest() summary {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return h.head.Position
+	return h.head
 }
 
 // After returns a channel that is closed if there is a durable event after seq, or else at the next commit.
@@ -88,12 +106,16 @@ func (h *History) use(f file, read func(*bolt.DB) error) error {
 		return guard(func() error { return read(h.open) })
 	}
 	h.mu.RUnlock()
-	err := f.use(read)
+	err := f.use(os.OpenFile, read)
 	h.mu.RLock()
-	justOpened := errors.Is(err, bolterrors.ErrTimeout) && f == h.openFile
+	justOpened := f == h.openFile
 	h.mu.RUnlock()
-	if justOpened {
+	switch {
+	case !errors.Is(err, bolterrors.ErrTimeout):
+	case justOpened:
 		return h.use(f, read)
+	case h.owned:
+		return f.use(openCopy, read) // some other program has it open, which is no reason to leave the fabric unmanaged
 	}
 	return err
 }
@@ -305,24 +327,4 @@ func (h *History) load(snapshot file) (*fabric.Fabric, error) {
 	err = h.scan(snapshot, 0, s.Last, func(e events.Event) error { return snapshot.explain(f.Add(e.Body)) })
 	f.Position, f.Time = s.Position, s.Time
 	return f, err
-}
-
-// SeqAt is the sequence number of the last event known to be at or before t, or 0.
-func (h *History) SeqAt(t time.Time) (uint64, error) {
-	low, high := uint64(0), h.Head().Seq
-	for low < high {
-		probe := high - (high-low)/2
-		err := h.walk(probe-1, probe, func(e events.Event) error {
-			if e.Time.After(t) {
-				high = probe - 1
-			} else {
-				low = e.Seq
-			}
-			return nil
-		})
-		if err != nil {
-			return 0, err
-		}
-	}
-	return low, nil
 }

@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -48,6 +47,9 @@ type Options struct {
 
 	// Adopted is called on the loop once what Adopt did is on disk. Whoever follows the history must start again.
 	Adopted func()
+
+	// Repaired, if set, has Open repair a damaged log, and hears of that. With an error, the repair is yet to reach the disk.
+	Repaired func(Repaired, error)
 
 	// History is deleted once it is older than MaxAge, or the log is larger than MaxBytes.
 	MaxAge   time.Duration
@@ -97,18 +99,24 @@ type group struct {
 }
 
 // Open locks a state folder, making it if need be, and folds its log. It may be called off the loop, if that is not yet running.
+// If the folder is there, it needs no write to succeed.
 func Open(dir string, l *loop.Loop, o Options) (*Log, error) {
 	held, err := lock(dir)
 	if err != nil {
 		return nil, err
 	}
 	o.MaxAge, o.MaxBytes = cmp.Or(o.MaxAge, DefaultMaxAge), cmp.Or(o.MaxBytes, DefaultMaxBytes)
-	log := &Log{loop: l, options: o, lock: held, upkeep: upkeep{saved: l.Now()}}
-	if log.history, err = Read(dir); err == nil {
-		log.fabric, log.upkeep.backlog, err = log.history.fold(log.history.Head().Seq)
+	h := ownHistory(dir)
+	h.prepare = h.removeDrafts
+	log := &Log{history: h, loop: l, options: o, lock: held, upkeep: upkeep{saved: l.Now()}}
+	if err = h.findHead(); err == nil {
+		log.fabric, log.upkeep.backlog, err = h.fold(h.Head().Seq)
+	}
+	if o.Repaired != nil && errors.As(err, new(*Damage)) {
+		err = log.repair(err)
 	}
 	if err == nil {
-		log.abandoned, err = log.history.abandonedEpoch()
+		log.abandoned, err = h.abandonedEpoch()
 	}
 	if err != nil {
 		return nil, errors.Join(err, held.Close())
@@ -118,11 +126,25 @@ func Open(dir string, l *loop.Loop, o Options) (*Log, error) {
 		log.fabric.Position.Log = id
 	}
 	log.appended.Store(log.fabric.Position.Seq)
-	drafts, _ := filepath.Glob(filepath.Join(log.history.dir, "*"+draftSuffix))
-	for _, draft := range drafts {
-		_ = os.Remove(draft)
-	}
 	return log, nil
+}
+
+// repair goes on from what can be read. If the disk refuses the repair, each commit tries it again, and fails until it is made.
+func (l *Log) repair(damage error) error {
+	h := l.history
+	r, err := h.planRepair()
+	if err != nil {
+		return errors.Join(damage, err)
+	}
+	l.fabric, l.upkeep.backlog = r.fabric.Fork(), backlog{}
+	h.prepare = func() error {
+		if err := cmp.Or(h.removeDrafts(), r.apply()); err != nil {
+			return fmt.Errorf("it is damaged, and the repair failed: %w", err)
+		}
+		return nil
+	}
+	l.options.Repaired(r.Repaired, h.ready())
+	return nil
 }
 
 func newID(random uint64) string { return fmt.Sprintf("%016x", random) }
@@ -203,6 +225,9 @@ func (l *Log) gather() *group {
 }
 
 func (h *History) write(g *group) error {
+	if err := h.ready(); err != nil {
+		return err
+	}
 	if g.adopting {
 		if err := h.rewind(g.snapshot, g.abandoned); err != nil {
 			return err

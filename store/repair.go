@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,7 +32,7 @@ func (r Repaired) String() string {
 	}
 	if r.Lost != nil {
 		lines = append(lines, fmt.Sprintf("events from %d on could not be replayed: the log goes on from the fabric before them, "+
-			"with the holds that could be read; check those with `weft status`", r.Lost.First))
+			"with the holds and the policy that could be read; check the holds with `weft status`, and apply the policy again", r.Lost.First))
 	} else if lines != nil {
 		lines = append(lines, "the latest state is whole")
 	}
@@ -38,53 +40,81 @@ func (r Repaired) String() string {
 }
 
 // Repair makes a damaged log fit to open. It keeps each damaged file, and what
-// can be read of it. If the latest events are out of reach, history goes on
-// from before them, under a new log ID, with every hold that can still be read.
-func Repair(state string) (r Repaired, err error) {
+// can be read of it. If the latest events are out of reach, history goes on from
+// before them, under a new log ID, with every hold and policy that can still be read.
+func Repair(state string) (Repaired, error) {
 	if _, err := Read(state); err != nil && !errors.As(err, new(*Damage)) {
-		return r, err
+		return Repaired{}, err
 	}
 	held, err := lock(state)
 	if err != nil {
-		return r, err
+		return Repaired{}, err
 	}
 	defer held.Close()
-	h := newHistory(state)
+	r, err := ownHistory(state).planRepair()
+	if err != nil {
+		return Repaired{}, err
+	}
+	return r.Repaired, r.apply()
+}
+
+// repair is worked out by reading alone, so that a manager can start from it on a disk that takes no writes.
+type repair struct {
+	Repaired
+	survey
+	history *History
+	fabric  *fabric.Fabric // from which the log goes on
+}
+
+// planRepair moves the head to where the repair will leave it.
+func (h *History) planRepair() (*repair, error) {
 	files, err := list(h.dir)
 	if err != nil {
-		return r, explainAccess(err)
+		return nil, explainAccess(err)
 	}
-	survey, err := h.survey(files)
-	if err != nil {
-		return r, err
+	r := &repair{history: h}
+	if r.survey, err = h.survey(files); err != nil {
+		return nil, err
 	}
-	f, err := h.salvage(files, survey)
-	if err != nil {
-		return r, err
+	if r.fabric, err = h.salvage(files, r.survey); err != nil {
+		return nil, err
 	}
-	if reached := f.Position.Seq; reached < survey.end.Position.Seq {
-		r.Lost = &events.LogGap{First: reached + 1, Last: survey.end.Position.Seq, Reason: "the log was damaged"}
-		f.Position, f.Time = survey.end.Position, cmp.Or(survey.end.Time, f.Time, time.Now())
+	f := r.fabric
+	if reached := f.Position.Seq; reached < r.end.Position.Seq {
+		r.Lost = &events.LogGap{First: reached + 1, Last: r.end.Position.Seq, Reason: "the log was damaged"}
+		f.Position, f.Time = r.end.Position, cmp.Or(r.end.Time, f.Time, time.Now())
+		f.Position.Log = newID(rand.Uint64())
 	}
-	for _, bad := range survey.damaged {
-		kept, err := keep(state, bad.file)
-		if r.Damaged = append(r.Damaged, &Damage{kept, bad.cause}); err != nil {
-			return r, err
+	// Retention leaves that folder alone.
+	dir := filepath.Join(filepath.Dir(h.dir), "damaged")
+	for _, bad := range r.damaged {
+		r.Damaged = append(r.Damaged, &Damage{filepath.Join(dir, fmt.Sprintf("%s.%d", filepath.Base(bad.path), time.Now().UnixNano())), bad.cause})
+	}
+	h.advance(summary{Position: f.Position, Time: f.Time, Setbacks: r.end.Setbacks})
+	return r, nil
+}
+
+// apply may be tried again after a failure.
+func (r *repair) apply() (err error) {
+	for i, bad := range r.damaged {
+		if err := keep(bad.path, r.Damaged[i].File); err != nil {
+			return err
 		}
 	}
 	// The new snapshot comes first, so that a crash never leaves a shortened log that looks whole.
-	last := fileIn(h.dir, f.Position.Seq, snapshotSuffix)
+	h := r.history
+	last := fileIn(h.dir, r.fabric.Position.Seq, snapshotSuffix)
 	if r.Lost != nil {
-		err = h.fork(f, r.Lost.Reason)
-	} else if len(survey.damaged) > 0 && !slices.Contains(survey.snapshots, last) {
-		err = h.save(f, "")
+		err = h.save(r.fabric, r.Lost.Reason)
+	} else if len(r.damaged) > 0 && !slices.Contains(r.snapshots, last) {
+		err = h.save(r.fabric, "")
 	}
-	for _, bad := range survey.damaged {
+	for _, bad := range r.damaged {
 		if err == nil && bad.file != last {
 			err = bad.shorten()
 		}
 	}
-	return r, err
+	return err
 }
 
 type survey struct {
@@ -96,7 +126,7 @@ type survey struct {
 type damagedFile struct {
 	file
 	cause  string
-	frames []frame // the intact ones, if it holds events
+	frames []frame // the intact ones
 }
 
 func (h *History) survey(files listing) (s survey, err error) {
@@ -129,7 +159,7 @@ func (h *History) examine(f file) (*damagedFile, error) {
 		return nil, err
 	}
 	bad := &damagedFile{file: f, cause: damage.Cause}
-	if content, err := os.ReadFile(f.path); err == nil && !f.isSnapshot() {
+	if content, err := os.ReadFile(f.path); err == nil {
 		bad.frames = carve(content)
 	}
 	return bad, nil
@@ -138,33 +168,40 @@ func (h *History) examine(f file) (*damagedFile, error) {
 // guessEnd stands in for a summary that cannot be read. Nothing shows that the last intact frame was the last, so one more event counts as lost.
 func (d damagedFile) guessEnd(before summary) summary {
 	end := summary{Position: before.Position, Time: before.Time}
-	if end.Position.Seq = d.seq; len(d.frames) > 0 {
+	if end.Position.Seq = d.seq; d.isSnapshot() {
+		return end
+	}
+	if len(d.frames) > 0 {
 		end = endOf(must(d.frames[len(d.frames)-1].decode()))
 	}
-	if !d.isSnapshot() {
-		end.Position.Seq++
-	}
+	end.Position.Seq++
 	return end
 }
 
-// salvage folds from the last sound snapshot for as long as no event is missing, and then only the holds.
-// A sweep finds all else again, but not what an operator wanted.
+// salvage folds from the last sound snapshot for as long as no event is missing, and then only what operators wanted.
+// A sweep finds all else again.
 func (h *History) salvage(files listing, s survey) (f *fabric.Fabric, err error) {
 	if f = fabric.New(); len(s.snapshots) > 0 {
 		if f, err = h.load(s.snapshots[len(s.snapshots)-1]); err != nil {
 			return nil, err
 		}
 	}
-	for i, file := range files.events {
+	all := slices.Concat(files.snapshots, files.events)
+	slices.SortStableFunc(all, func(a, b file) int { return cmp.Compare(a.seq, b.seq) })
+	for _, file := range all {
 		until := uint64(math.MaxUint64)
-		if i+1 < len(files.events) {
-			until = files.events[i+1].seq
+		if next := upTo(files.events, file.seq); next < len(files.events) {
+			until = files.events[next].seq
 		}
 		visit := func(e events.Event) error {
-			kind := e.Body.Kind()
-			if e.Seq == f.Position.Seq+1 && e.Seq <= until {
+			if file.isSnapshot() {
+				e.Seq = file.seq
+			}
+			switch {
+			case e.Seq <= f.Position.Seq || e.Seq > until:
+			case e.Seq == f.Position.Seq+1 && !file.isSnapshot():
 				_ = f.Apply(e)
-			} else if e.Seq > f.Position.Seq && e.Seq <= until && (kind == "hold.placed" || kind == "hold.lifted") {
+			case isIntent(e.Body):
 				_ = f.Add(e.Body)
 			}
 			return nil
@@ -175,27 +212,35 @@ func (h *History) salvage(files listing, s survey) (f *fabric.Fabric, err error)
 					_ = visit(e)
 				}
 			}
-		} else if err := h.scan(file, max(file.seq, f.Position.Seq), until, visit); err != nil {
-			return nil, err
+		} else if !file.isSnapshot() {
+			if err := h.scan(file, max(file.seq, f.Position.Seq), until, visit); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return f, nil
 }
 
-// keep links a damaged file into a folder that retention leaves alone.
-func keep(state string, f file) (string, error) {
-	dir := filepath.Join(state, "damaged")
-	kept := filepath.Join(dir, fmt.Sprintf("%s.%d", filepath.Base(f.path), time.Now().UnixNano()))
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return kept, err
+func isIntent(body events.Body) bool {
+	switch body.(type) {
+	case *events.HoldPlaced, *events.HoldLifted, *events.PolicyApplied:
+		return true
 	}
-	return kept, cmp.Or(os.Link(f.path, kept), syncDir(dir))
+	return false
+}
+
+// keep gives a damaged file a second name, unless an earlier try has.
+func keep(path, kept string) error {
+	if _, err := os.Lstat(kept); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return cmp.Or(os.MkdirAll(filepath.Dir(kept), 0o700), os.Link(path, kept), syncDir(filepath.Dir(kept)))
 }
 
 // shorten replaces a damaged file with the events that come before the first that is missing.
 func (d damagedFile) shorten() error {
 	n, end := 0, summary{Position: events.Position{Seq: d.seq}}
-	for ; n < len(d.frames); n++ {
+	for ; n < len(d.frames) && !d.isSnapshot(); n++ {
 		batch := must(d.frames[n].decode())
 		if batch[0].Seq != end.Position.Seq+1 {
 			break
@@ -203,7 +248,7 @@ func (d damagedFile) shorten() error {
 		end = endOf(batch)
 	}
 	if n == 0 {
-		return os.Remove(d.path)
+		return os.RemoveAll(d.path) // an earlier try may have done so
 	}
 	return d.write(d.frames[:n], end)
 }

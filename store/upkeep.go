@@ -89,12 +89,17 @@ func (l *Log) tend(g *group, err error) {
 		u.state = resting
 	case g.snapshot != nil:
 		l.maintain(g.snapshot)
-	case err == nil && u.failure == nil && u.state == resting && u.backlog.weight > 2*l.snapshotWeight():
+	case err == nil && (u.failure == nil || !l.tendedRecently()) && u.state == resting && u.backlog.weight > 2*l.snapshotWeight():
 		u.state = wanted
+	}
+	if err != nil && u.state == resting && !g.adopting && !l.adopting && !l.tendedRecently() {
+		l.maintain(nil) // the log may itself be what fills the disk
 	}
 	u.timer.Stop()
 	u.timer = l.loop.After(lull, l.idle)
 }
+
+func (l *Log) tendedRecently() bool { return l.loop.Now().Sub(l.upkeep.last) < upkeepInterval }
 
 func (l *Log) snapshotWeight() int {
 	return cmp.Or(l.options.snapshotWeight, snapshotWeight+snapshotWeightPerNode*l.fabric.IDs())
@@ -104,9 +109,9 @@ func (l *Log) snapshotWeight() int {
 func (l *Log) idle() {
 	u, now := &l.upkeep, l.loop.Now()
 	u.timer = l.loop.After(upkeepInterval, l.idle)
-	recent := now.Sub(u.last) < upkeepInterval
+	recent := l.tendedRecently()
 	// History is deleted up to a snapshot, so even a quiet log needs one now and then.
-	stale := !u.backlog.since.IsZero() && now.Sub(u.backlog.since) > l.options.MaxAge/4
+	stale := !u.backlog.since.IsZero() && now.Sub(u.backlog.since).Abs() > l.options.MaxAge/4
 	switch {
 	case u.state == running || l.lost != "" || l.writing != nil && l.writing.adopting || l.failure != nil || u.failure != nil && recent:
 	case stale || u.backlog.weight > l.snapshotWeight():

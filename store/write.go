@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -12,22 +13,45 @@ import (
 	"github.com/weft-fabric/weft/internal/fabric"
 )
 
+// ready must come before any write.
+func (h *History) ready() (err error) {
+	if h.prepare != nil {
+		if err = h.prepare(); err == nil {
+			h.prepare = nil
+		}
+	}
+	return err
+}
+
+// removeDrafts clears away what a crash left half written.
+func (h *History) removeDrafts() error {
+	entries, err := os.ReadDir(h.dir)
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == draftSuffix {
+			_ = os.Remove(filepath.Join(h.dir, entry.Name())) // it only takes room
+		}
+	}
+	return err
+}
+
 // commit makes a batch durable. After a failure the same events may be tried again, and go to a new file.
 func (h *History) commit(batch []events.Event) error {
 	if len(batch) == 0 {
 		return nil
 	}
-	head := h.Head().Seq
-	for i, e := range batch {
-		if want := head + 1 + uint64(i); e.Seq != want {
+	s := h.latest()
+	head := s.Position.Seq
+	for _, e := range batch {
+		if want := s.Position.Seq + 1; e.Seq != want {
 			return fmt.Errorf("event %d came in place of event %d", e.Seq, want)
 		}
+		s = s.moveTo(e.Position, e.Time)
 	}
+	s.Last = s.Position.Seq
 	frames, err := encode(batch)
 	if err != nil {
 		return err
 	}
-	s := endOf(batch)
 	if h.open == nil {
 		f := fileIn(h.dir, head, eventsSuffix)
 		db, err := f.create(frames, s)
@@ -80,7 +104,9 @@ func (h *History) save(f *fabric.Fabric, lost string) error {
 	if err != nil {
 		return err
 	}
-	return fileIn(h.dir, f.Position.Seq, snapshotSuffix).write(frames, summary{Position: f.Position, Time: f.Time, Lost: lost})
+	s := h.summaryOf(f)
+	s.Lost = lost
+	return fileIn(h.dir, f.Position.Seq, snapshotSuffix).write(frames, s)
 }
 
 // resume ends a gap: history goes on from a snapshot.
@@ -89,7 +115,7 @@ func (h *History) resume(f *fabric.Fabric, lost string) error {
 	if err := h.save(f, lost); err != nil {
 		return err
 	}
-	h.advance(summary{Position: f.Position, Time: f.Time})
+	h.advance(h.summaryOf(f))
 	return nil
 }
 

@@ -65,6 +65,7 @@ type Search struct {
 	h     *store.History
 	query Query
 	after uint64 // all up to here has been looked at
+	last  uint64 // the period's last event so far; one before it may have a later time, if the clock was wrong
 	ended bool
 	kinds map[events.Kind]bool
 	nodes *selection
@@ -92,6 +93,9 @@ func NewSearch(h *store.History, q Query) (s *Search, err error) {
 	case !q.Since.IsZero():
 		s.after, err = h.SeqAt(q.Since.Time.Add(-time.Nanosecond))
 	}
+	if err == nil && !q.Until.Time.IsZero() {
+		s.last, err = h.SeqAt(q.Until.Time)
+	}
 	if err == nil && len(q.Nodes) > 0 {
 		s.nodes, err = newSelection(h, q, min(max(s.after, extent.Start), extent.Head.Seq))
 	}
@@ -113,7 +117,7 @@ func (s *Search) More(ctx context.Context) iter.Seq2[events.Event, error] {
 		}
 		for e, err := range s.h.Events(s.after, until) {
 			_, gap := e.Body.(*events.LogGap)
-			if s.ended = !s.query.Until.Time.IsZero() && e.Time.After(s.query.Until.Time); s.ended && !gap {
+			if s.ended = !s.query.Until.Time.IsZero() && e.Seq > s.last && e.Time.After(s.query.Until.Time); s.ended && !gap {
 				break
 			}
 			matches := gap || s.kinds == nil || err == nil && s.kinds[e.Body.Kind()]

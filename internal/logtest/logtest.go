@@ -22,6 +22,7 @@ type Writer struct {
 	*store.Log
 	Loop   *loop.Loop
 	Alarms []error
+	Skew   time.Duration // how far the events' clock is from the loop's
 
 	t      testing.TB
 	links  []*events.LinkUp
@@ -57,7 +58,7 @@ func (w *Writer) Record(bodies ...events.Body) {
 	w.Loop.Do(func() {
 		f := w.Fabric()
 		for _, body := range bodies {
-			e := events.Event{Position: f.Position, Time: w.Loop.Now(), Body: body}
+			e := events.Event{Position: f.Position, Time: w.Loop.Now().Add(w.Skew), Body: body}
 			if e.Seq++; body.Kind() == "manager.started" {
 				e.Epoch++
 			}

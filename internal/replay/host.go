@@ -215,6 +215,9 @@ func (h *Host) EndRecording() (*Recording, error) {
 	return h.tap.end(), nil
 }
 
+// PortFailed reports whether the port has gone, which stops the manager.
+func (h *Host) PortFailed() bool { return h.port.failed }
+
 // Close ends any recording, and waits for its file. Call it once the loop is closed.
 func (h *Host) Close() {
 	_, _ = h.EndRecording()
@@ -227,10 +230,15 @@ type sharedPort struct {
 	holder    *lease
 	listening bool
 	isSM      bool
+	failed    bool
 }
 
 func (p *sharedPort) Receive(packet transport.Packet) { p.holder.receiver.Receive(packet) }
-func (p *sharedPort) Fail(err error)                  { p.holder.receiver.Fail(err) }
+
+func (p *sharedPort) Fail(err error) {
+	p.failed = true
+	p.holder.receiver.Fail(err)
+}
 
 // lease takes the port from its present holder.
 func (p *sharedPort) lease() transport.Port {

@@ -113,8 +113,9 @@ func (t *tap) add(r capture.Record) {
 	}
 }
 
-// clock is the time as a recording can hold it: without a monotonic reading, and yet never set back.
-func (t *tap) clock() time.Time { return t.began.UTC().Add(t.outer.Now().Sub(t.began)) }
+// clock never jumps, since a recording holds one reading for each moment. It keeps its
+// monotonic reading, so that the timers that outlast a recording take no notice of a jump during it.
+func (t *tap) clock() time.Time { return t.began.Add(t.outer.Now().Sub(t.began)) }
 
 // These three implement loop.Driver.
 
