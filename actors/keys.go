@@ -34,7 +34,8 @@ type KeyStore interface {
 type keys struct {
 	*Manager
 	policy.Keyring
-	unsaved []string // what the manager started with, and the store lacks
+	unsaved []string  // what the manager started with, and the store lacks
+	stored  []mad.Key // the M_Keys that it had then
 }
 
 func newKeys(m *Manager, secrets policy.Secrets) (k *keys, err error) {
@@ -45,6 +46,7 @@ func newKeys(m *Manager, secrets policy.Secrets) (k *keys, err error) {
 	if m.config.Keys != nil && !m.config.Observe {
 		k.Keyring, err = m.config.Keys.Load()
 	}
+	k.stored = k.MKeys
 	k.Keyring, k.unsaved = k.With(secrets)
 	return k, err
 }
@@ -52,11 +54,12 @@ func newKeys(m *Manager, secrets policy.Secrets) (k *keys, err error) {
 func (m *Manager) smKey() mad.Key { return cmp.Or(m.keys.SMKey, publicSMKey) }
 
 // secure stores the keys that the manager started with, before anything is written.
+// Failing that, the fabric is managed with the M_Keys that it had.
 func (k *keys) secure(then func()) {
 	k.save(k.Keyring, k.unsaved, func(err error) {
 		if k.unsaved = nil; err != nil {
-			k.Stop(err)
-			return
+			k.MKeys = k.stored
+			k.raise(events.Port{}, causePolicy, fmt.Sprintf("%v; once that is mended, run `weft apply`", err))
 		}
 		then()
 	})

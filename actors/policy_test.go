@@ -294,6 +294,29 @@ func TestKeysRotateAcrossACrash(t *testing.T) {
 	}
 }
 
+func TestKeysThatCannotBeStoredAtTheStartStopNothing(t *testing.T) {
+	const ports, first, second = 44, 0x5ec2e701, 0x5ec2e702
+	for protection := range 3 {
+		w, store := simtest.New(t, tree, 1, slow), &vault{}
+		var log *simtest.Log
+		for _, change := range [][2]mad.Key{{0, first}, {first, second}} {
+			c := keyed(t, change[1], protection)
+			store.err = errors.New("disk full")
+			w.Must(w.Bounce(w.GUID("node00007"), 1))
+			m := w.Start("", log, actors.Config{Policy: c, Keys: store})
+			m.Settle()
+			if m.RequireSound(); holding(w, change[0]) != ports || len(m.Snapshot().Problems()) != 1 {
+				t.Fatalf("at level %d, %d ports keep their key; problems: %v", protection, holding(w, change[0]), m.Snapshot().Problems())
+			}
+			store.err = nil
+			if _, err := m.Reconfigure(c); err != nil || holding(w, change[1]) != ports || len(m.Snapshot().Problems()) > 0 {
+				t.Fatalf("at level %d, %d ports have the new key (%v)", protection, holding(w, change[1]), err)
+			}
+			log = m.Quit()
+		}
+	}
+}
+
 func TestKeyMismatchIsCalledOne(t *testing.T) {
 	for protection := range uint8(3) {
 		w := simtest.New(t, tree, 1, slow)

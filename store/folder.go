@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,6 +35,27 @@ func Exists(path string) bool {
 	return len(files.events)+len(files.snapshots) > 0
 }
 
+// Held reports whether a manager, or a repair, has a state folder.
+func Held(state string) bool {
+	dir, err := os.Open(logDir(state))
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	return errors.Is(unix.Flock(int(dir.Fd()), unix.LOCK_SH|unix.LOCK_NB), unix.EWOULDBLOCK)
+}
+
+// claim locks a folder. It outwaits Held, and a killed manager that the kernel has yet to clear away.
+func claim(dir *os.File) (err error) {
+	for range 20 {
+		if err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+			break
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return err
+}
+
 // lock makes the state folder if need be, and holds it until the returned file is closed.
 func lock(state string) (*os.File, error) {
 	if err := os.MkdirAll(logDir(state), 0o700); err != nil {
@@ -44,7 +66,7 @@ func lock(state string) (*os.File, error) {
 	if err != nil {
 		return nil, explainAccess(err)
 	}
-	switch err = unix.Flock(int(held.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+	switch err = claim(held); {
 	case errors.Is(err, unix.EWOULDBLOCK):
 		err = fmt.Errorf("%s is %w: stop it first, or name another folder with --state", state, ErrLocked)
 	case err != nil:

@@ -92,7 +92,7 @@ func (l *Log) tend(g *group, err error) {
 	case err == nil && (u.failure == nil || !l.tendedRecently()) && u.state == resting && u.backlog.weight > 2*l.snapshotWeight():
 		u.state = wanted
 	}
-	if err != nil && u.state == resting && !g.adopting && !l.adopting && !l.tendedRecently() {
+	if err != nil && u.state == resting && !l.adopting && l.history.prepare == nil && !l.tendedRecently() {
 		l.maintain(nil) // the log may itself be what fills the disk
 	}
 	u.timer.Stop()

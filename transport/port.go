@@ -34,7 +34,7 @@ type Receiver interface {
 	// Receive handles one packet. Its MAD is valid only during the call.
 	Receive(Packet)
 
-	// Fail reports that the port is gone for good.
+	// Fail reports that the port is gone. Only opening it again can bring it back.
 	Fail(error)
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/transport"
@@ -18,6 +19,17 @@ type portFlags struct {
 }
 
 func (p portFlags) open(l *loop.Loop) (transport.Port, error) { return p.openFor(l, false) }
+
+// opener opens the same port each time, since by default another might be chosen, on another subnet.
+func (p portFlags) opener() func(*loop.Loop) (transport.Port, error) {
+	return func(l *loop.Loop) (transport.Port, error) {
+		port, err := p.open(l)
+		if err == nil && p.IBSim == "" {
+			p.Device, _, _ = strings.Cut(port.Name(), " ")
+		}
+		return port, err
+	}
+}
 
 func (p portFlags) openFor(l *loop.Loop, qp1Only bool) (transport.Port, error) {
 	switch {

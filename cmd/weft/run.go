@@ -67,6 +67,10 @@ func (c runCommand) Run(e *env, line *kong.Context) error {
 	hangup := make(chan os.Signal, 1)
 	signal.Notify(hangup, syscall.SIGHUP)
 	defer signal.Stop(hangup)
+	// Otherwise the manager would die with whatever reads its console.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
 	o := run.options(e)
 	if o.Manager.Routing, err = run.engine(); err != nil {
 		return err
@@ -117,7 +121,7 @@ func (c runCommand) options(e *env) daemon.Options {
 		window = hardwareWindow
 	}
 	return daemon.Options{
-		State: c.State, Open: c.open, Console: e.console(c.Verbose), Store: c.store(), Bus: c.bus(), HTTP: c.web(), Record: c.request(),
+		State: c.State, Open: c.opener(), Console: e.console(c.Verbose), Store: c.store(), Bus: c.bus(), HTTP: c.web(), Record: c.request(),
 		Manager: actors.Config{
 			Release: release(), Prefix: c.Prefix, LMC: mad.LMC(c.LMC), Priority: c.Priority, ElevatedPriority: c.ElevatedPriority,
 			Sweep: c.Sweep, Grace: c.Grace, TrapLimit: int(c.TrapLimit),

@@ -4,9 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -26,21 +28,41 @@ type PlainKeys struct {
 	SAKey      mad.GUID   `json:"sa_key"`
 }
 
+// sealedKeys is the file. Without the checksum, a flipped bit would be set on every port as a new key.
+type sealedKeys struct {
+	Keys     json.RawMessage `json:"keys"`
+	Checksum uint32          `json:"crc32"`
+}
+
+var errKeysDamaged = errors.New("is damaged")
+
 func (s KeyStore) path() string { return filepath.Join(string(s), "keys.json") }
 
 // Load returns the keys that were last saved, if any were.
 func (s KeyStore) Load() (policy.Keyring, error) {
-	var stored PlainKeys
+	var stored sealedKeys
+	var plain PlainKeys
 	text, err := os.ReadFile(s.path())
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return policy.Keyring{}, nil
 	case err != nil:
 		return policy.Keyring{}, err
-	case json.Unmarshal(text, &stored) != nil || stored.Version != keysVersion: // the error might quote a key
-		return policy.Keyring{}, fmt.Errorf("%s is damaged, or of a later release: restore it, or remove it and give the keys that the ports hold", s.path())
+	case json.Unmarshal(text, &stored) != nil || stored.Keys == nil || stored.Checksum != crc32.ChecksumIEEE(stored.Keys): // the error might quote a key
+		return policy.Keyring{}, fmt.Errorf("%s %w: restore it, or give the key that the ports hold in m-key-file; if they hold none, remove it", s.path(), errKeysDamaged)
+	case json.Unmarshal(stored.Keys, &plain) != nil || plain.Version != keysVersion:
+		return policy.Keyring{}, fmt.Errorf("%s is of a later release: upgrade Weft", s.path())
 	}
-	return stored.Ring(), nil
+	return plain.Ring(), nil
+}
+
+// SetAsideIfDamaged renames a damaged store, and returns its new path. If that fails, Load goes on saying what is wrong.
+func (s KeyStore) SetAsideIfDamaged() (kept string) {
+	kept = fmt.Sprintf("%s.damaged.%d", s.path(), time.Now().UnixNano())
+	if _, err := s.Load(); !errors.Is(err, errKeysDamaged) || os.Rename(s.path(), kept) != nil {
+		return ""
+	}
+	return kept
 }
 
 // Ring hides the keys again.
@@ -68,7 +90,8 @@ func (s KeyStore) Save(ring policy.Keyring) error {
 		return err
 	}
 	defer os.Remove(file.Name())
-	if err := errors.Join(json.NewEncoder(file).Encode(Reveal(ring)), file.Sync(), file.Close()); err != nil {
+	keys, _ := json.Marshal(Reveal(ring)) // numbers always encode
+	if err := errors.Join(json.NewEncoder(file).Encode(sealedKeys{keys, crc32.ChecksumIEEE(keys)}), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	if err := os.Rename(file.Name(), s.path()); err != nil {

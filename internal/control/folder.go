@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"time"
@@ -51,7 +52,12 @@ func pause(ctx context.Context) bool {
 
 // Status tells how the fabric and its manager are.
 func (f Folder) Status(ctx context.Context) (Status, error) {
-	status, err := ask(ctx, f, func(s source) (Status, error) { return s.status(ctx) })
+	status, err := ask(ctx, f, func(s source) (Status, error) {
+		if _, offline := s.(local); offline && store.Held(string(f)) {
+			return Status{}, fmt.Errorf("%s is %w that has no socket: it is starting or stopping, or its console says what is wrong with that disk", f, store.ErrLocked)
+		}
+		return s.status(ctx)
+	})
 	status.Faults = status.faults()
 	return status, err
 }

@@ -58,6 +58,9 @@ type Server struct {
 	serving sync.WaitGroup
 	folds   chan struct{}
 	public  []Operation
+
+	socket sync.Mutex // held while it is made or removed
+	closed bool
 }
 
 var errStopping = errors.New("the manager is stopping")
@@ -87,8 +90,13 @@ func NewServer(state string, m Manager) *Server {
 	return s
 }
 
-// Listen serves the socket in the background.
+// Listen serves the socket in the background. It may be called again after a failure.
 func (s *Server) Listen() error {
+	s.socket.Lock()
+	defer s.socket.Unlock()
+	if s.closed {
+		return errStopping
+	}
 	listener, err := listen(s.state)
 	if err != nil {
 		return fmt.Errorf("cannot make the socket for commands in %s: %w", s.state, err)
@@ -99,6 +107,9 @@ func (s *Server) Listen() error {
 
 // Close cuts off all callers, and ends their handlers' contexts. Call it before the log is closed.
 func (s *Server) Close() {
+	s.socket.Lock()
+	defer s.socket.Unlock()
+	s.closed = true
 	removeSocket(s.state)
 	_ = s.http.Close()
 	s.serving.Wait()

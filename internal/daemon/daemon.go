@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -39,15 +38,16 @@ type Options struct {
 	HTTP    web.Options
 	Console zerolog.Logger
 
-	// A configuration is read again from Files, by Load, at each Hangup. Applied sees it on the loop.
-	Files   config.Files
-	Load    func(config.Files) (*config.Config, error)
-	Hangup  <-chan os.Signal
-	Applied func(*config.Config)
+	// A configuration is read again from Files, by Load, at each Hangup.
+	Files  config.Files
+	Load   func(config.Files) (*config.Config, error)
+	Hangup <-chan os.Signal
+
+	applied func(*config.Config) // sees each that takes effect, on the loop
 }
 
-// Run manages a fabric until ctx ends or the manager stops.
-func Run(ctx context.Context, o Options) (err error) {
+// manage is Run for as long as the port lasts.
+func manage(ctx context.Context, o Options) (err error) {
 	site, err := web.Listen(o.HTTP)
 	if err != nil {
 		return err
@@ -64,8 +64,8 @@ func Run(ctx context.Context, o Options) (err error) {
 	var manager *replay.Host
 	o.Store.Alarm = func(err error) { manager.LogAlarm(err) }
 	var stream *bus.Bus
-	o.Store.Adopted = func() { stream.Restart() }
-	log, err := openLog(l, o)
+	o.Store.Adopted, o.Store.Repaired = func() { stream.Restart() }, o.repaired
+	log, err := store.Open(o.State, l, o.Store)
 	if err != nil {
 		l.Close()
 		return err
@@ -73,6 +73,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	console := newConsole(o.Console)
 	defer func() {
 		err = errors.Join(err, within(closePatience, func() error {
+			defer console.close()
 			// In this order, so that subscribers hear the last events.
 			if l.Close(); manager != nil {
 				manager.Close()
@@ -82,14 +83,13 @@ func Run(ctx context.Context, o Options) (err error) {
 			}
 			return log.Close()
 		}))
-		console.close()
 	}()
 
 	stopped := make(chan error, 1)
 	var rules *automation
 	o.Manager.Recorded = func(e events.Event) { console.event(e); rules.event(e) }
 	o.Manager.Stopped = func(err error) { stopped <- err }
-	o.Manager.Keys = config.KeyStore(o.State)
+	o.Manager.Keys = o.keys()
 	link, err := join(l, log, &o, func(held bool) { stream.Hold(held) })
 	if err != nil {
 		return err
@@ -117,11 +117,12 @@ func Run(ctx context.Context, o Options) (err error) {
 		}
 	}
 	backend := publish(server, reload)
+	defer func() { err = errors.Join(err, within(closePatience, func() error { server.Close(); return nil })) }()
+	listening, cancel := context.WithCancel(ctx)
+	defer cancel()
 	l.Do(func() {
-		if err = link.Listen(manager.Manager); err != nil {
-			return
-		}
-		if err = server.Listen(); err == nil {
+		if err = link.Listen(manager.Manager); err == nil {
+			listen(listening, server, console)
 			manager.Start()
 			console.progress(l, manager)
 			notifySystemd(l, manager)
@@ -130,19 +131,20 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	defer server.Close()
 	if site != nil {
 		site.Serve(backend)
 		defer site.Close() // before the log is
 		console.queue(func() { o.Console.Info().Msg("the web page is at " + site.URL()) })
 	}
 	defer context.AfterFunc(ctx, func() { l.Do(func() { manager.Stop(nil) }) })()
-	hangups, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go reload.onHangup(hangups)
+	go reload.onHangup(listening)
 	err = <-stopped
 	// Standbys need not wait while the log closes. Closing the port does the same, so a failure changes nothing.
-	l.Do(func() { _ = port.SetIsSM(false) })
+	l.Do(func() {
+		if _ = port.SetIsSM(false); err != nil && manager.PortFailed() {
+			err = portLoss{err}
+		}
+	})
 	return err
 }
 
@@ -159,22 +161,6 @@ func within(patience time.Duration, finish func() error) error {
 	case <-time.After(patience):
 		return fmt.Errorf("the last events were still not written after %v, and may be lost: check the state folder's disk", patience)
 	}
-}
-
-// openLog repairs a damaged log, because the fabric needs its manager more than the history needs to be whole.
-func openLog(l *loop.Loop, o Options) (*store.Log, error) {
-	log, err := store.Open(o.State, l, o.Store)
-	if !errors.As(err, new(*store.Damage)) {
-		return log, err
-	}
-	repaired, repairErr := store.Repair(o.State)
-	if repairErr != nil {
-		return nil, errors.Join(err, repairErr)
-	}
-	for line := range strings.Lines(repaired.String()) {
-		o.Console.Error().Msg("repaired the log: " + strings.TrimSpace(line))
-	}
-	return store.Open(o.State, l, o.Store)
 }
 
 func serve(state string, parts control.Manager, manager *replay.Host) *control.Server {

@@ -47,6 +47,7 @@ type reloader struct {
 
 func (r *reloader) apply(ctx context.Context, request ApplyRequest) (*policy.Changes, error) {
 	c, err := r.read(request.Over(*r.files.Load()))
+	given := c // without the tenants, which the log keeps
 	var before *events.PolicyApplied
 	changes, err := control.Await(ctx, r.loop, func(done func(*policy.Changes, error)) {
 		if tenants := r.manager.Tenants(); err == nil && len(tenants) > 0 {
@@ -60,9 +61,8 @@ func (r *reloader) apply(ctx context.Context, request ApplyRequest) (*policy.Cha
 		before = r.manager.Snapshot().Manager.Policy
 		r.manager.Apply(c, request.Reason, request.DiscardPartitions, func(changes *policy.Changes, err error) {
 			if changes != nil {
-				if r.files.Store(&c.Files); r.Applied != nil {
-					r.Applied(c)
-				}
+				r.files.Store(&c.Files)
+				r.applied(given)
 			}
 			done(changes, err)
 		})

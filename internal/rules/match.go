@@ -195,9 +195,9 @@ func (m *Match) tally() *tally {
 	return c.tallies[id]
 }
 
-// recent drops the times that are more than span before now.
+// recent drops the times that are more than span before now or, if the clock was set back, after it.
 func recent(times []time.Time, now time.Time, span time.Duration) []time.Time {
-	for len(times) > 0 && now.Sub(times[0]) > span {
+	for len(times) > 0 && now.Sub(times[0]).Abs() > span {
 		times = times[1:]
 	}
 	return times
@@ -211,7 +211,8 @@ func (m *Match) Due() (due, allowed bool) {
 	t.seen = append(recent(t.seen, now, c.Within), now)
 	t.seen = t.seen[max(len(t.seen)-count, 0):]
 	c.fired = recent(c.fired, now, time.Minute)
-	due = len(t.seen) == count && !now.Before(t.quietTill)
+	quiet := t.quietTill.Sub(now)
+	due = len(t.seen) == count && (quiet <= 0 || quiet > 2*m.Rule.cooldown()) // the latter if the clock was set back
 	return due, due && len(c.fired) < cmp.Or(c.Limit, defaultLimit)
 }
 

@@ -69,6 +69,7 @@ func TestWhenRulesFire(t *testing.T) {
 		{"on: link.down, count: 3, within: 10s", func(s *story) { s.flap("node00001:1", 0, 6, 11, 16) }, "16 node00001:1"},
 		{"on: link.down, count: 2, within: 1h, cooldown: 0s", func(s *story) { s.flap("spine0:1", 1, 2, 3, 4, 5) }, "2 leaf0:3, 4 leaf0:3"},
 		{"on: link.down", func(s *story) { s.flap("node00001:1", 0, 599, 600) }, "0 node00001:1, 600 node00001:1"},
+		{"on: link.down, limit: 1", func(s *story) { s.flap("node00001:1", 1e9, 5, 4) }, "1000000000 node00001:1, 5 node00001:1"}, // a clock set back
 		{"on: link.down, count: 2, within: 5s", three, ""},
 		{"on: link.down, count: 2, within: 5s, per: Fabric", three, "2 node00001:1"},
 		{"on: link.down, group: some", three, "2 node00001:1, 3 node00002:1"},

@@ -251,7 +251,7 @@ func (p *Port) deliver(a *agent, frame []byte, err error) {
 	}
 	if err != nil {
 		p.failed = true
-		p.receiver.Fail(fmt.Errorf("%s is gone (%w): its adapter was removed or reset, or its driver unloaded; start Weft again once it is back", p.Name(), err))
+		p.receiver.Fail(fmt.Errorf("%s is gone (%w): its adapter was removed or reset, or its driver unloaded", p.Name(), err))
 		return
 	}
 	h, from := DecodeHeader(frame)

@@ -253,5 +253,5 @@ func TestRemovalFailsOnce(t *testing.T) {
 	if len(s.failures) != 1 {
 		t.Fatalf("failed %d times", len(s.failures))
 	}
-	wantError(t, <-s.failures, "mlx5_0:1 is gone", "start Weft again")
+	wantError(t, <-s.failures, "mlx5_0:1 is gone", "removed or reset")
 }
