@@ -18,7 +18,7 @@ func Fields(r Record) []Field {
 	for i, mask := range RecordTypeOf(r).fieldMasks() {
 		fields[i].Mask = mask
 	}
-	return fields
+	return slices.DeleteFunc(fields, func(f Field) bool { return f.Mask == 0 }) // which only the other dialect has
 }
 
 // probeFields finds the components of each field, by filling one at a time.

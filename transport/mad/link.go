@@ -41,12 +41,13 @@ const (
 	Width8x
 	Width12x
 	Width2x
+	Width3x // only on Omni-Path
 )
 
-var widthNames = names[Width]{Width1x: "1x", Width2x: "2x", Width4x: "4x", Width8x: "8x", Width12x: "12x"}
+var widthNames = names[Width]{Width1x: "1x", Width2x: "2x", Width3x: "3x", Width4x: "4x", Width8x: "8x", Width12x: "12x"}
 
 // Lanes is the width as a number, or 0 if it is unknown.
-func (w Width) Lanes() int { return [...]int{0, 1, 4, 8, 12, 2, 0, 0, 0}[bits.Len8(uint8(w))] }
+func (w Width) Lanes() int { return [...]int{0, 1, 4, 8, 12, 2, 3, 0, 0}[bits.Len8(uint8(w))] }
 
 func (w Width) String() string { return widthNames.of(w) }
 
@@ -70,18 +71,23 @@ const (
 	HDR
 	NDR
 	XDR
+
+	// Omni-Path has speeds of its own.
+	Speed12G
+	Speed25G
 )
 
 var speedNames = names[Speed]{
 	SDR: "SDR", DDR: "DDR", QDR: "QDR", FDR10: "FDR10", FDR: "FDR", EDR: "EDR", HDR: "HDR", NDR: "NDR", XDR: "XDR",
+	Speed12G: "12.5G", Speed25G: "25G",
 }
 
 // Mbps is the nominal rate of one lane, or 0 if the speed is unknown.
 func (s Speed) Mbps() int {
-	if s > XDR {
+	if s > Speed25G {
 		return 0
 	}
-	return [...]int{0, 2500, 5000, 10_000, 10_000, 14_000, 25_000, 50_000, 100_000, 200_000}[s]
+	return [...]int{0, 2500, 5000, 10_000, 10_000, 14_000, 25_000, 50_000, 100_000, 200_000, 12_500, 25_000}[s]
 }
 
 func (s Speed) String() string { return speedNames.of(s) }
@@ -102,9 +108,18 @@ const (
 	MTU1024
 	MTU2048
 	MTU4096
+	MTU8192 // this and the next only on Omni-Path
+	MTU10240
 )
 
-var mtuNames = names[MTU]{MTU256: "256", MTU512: "512", MTU1024: "1024", MTU2048: "2048", MTU4096: "4096"}
+var mtuNames = names[MTU]{
+	MTU256: "256", MTU512: "512", MTU1024: "1024", MTU2048: "2048", MTU4096: "4096", MTU8192: "8192", MTU10240: "10240",
+}
+
+// Bytes is the size, or 0 if the code is unknown.
+func (m MTU) Bytes() int {
+	return [...]int{0, 256, 512, 1024, 2048, 4096, 8192, 10240, 0}[min(m, MTU10240+1)]
+}
 
 func (m MTU) String() string { return mtuNames.of(m) }
 
@@ -139,5 +154,5 @@ func (v VLs) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
 // UnmarshalText reads a range such as VL0-7.
 func (v *VLs) UnmarshalText(text []byte) error { return vlNames.parse(v, "range of lanes", text) }
 
-// SL is a service level, from 0 to 15.
+// SL is a service level, from 0 to 15, or to 31 on Omni-Path.
 type SL uint8

@@ -46,10 +46,18 @@ func (n *NodeInfo) Decode(b []byte) { n.layout(reader(b)) }
 func (n *NodeInfo) Encode(b []byte) { n.layout(writer(b)) }
 
 func (n *NodeInfo) layout(c *cursor) {
+	n.kind(c)
+	n.identity(c)
+}
+
+func (n *NodeInfo) kind(c *cursor) {
 	field(c, &n.BaseVersion, 8)
 	field(c, &n.ClassVersion, 8)
 	field(c, &n.Type, 8)
 	field(c, &n.NumPorts, 8)
+}
+
+func (n *NodeInfo) identity(c *cursor) {
 	field(c, &n.SystemImageGUID, 64)
 	field(c, &n.NodeGUID, 64)
 	field(c, &n.PortGUID, 64)
@@ -178,6 +186,10 @@ type SMInfo struct {
 	ActCount uint32
 	Priority uint8
 	State    SMState
+
+	// Only Omni-Path has these.
+	ElapsedTime                       uint32 // seconds as master
+	ElevatedPriority, InitialPriority uint8
 }
 
 // Decode reads the attribute from b.

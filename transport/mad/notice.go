@@ -36,6 +36,8 @@ var trapMeanings = map[TrapNumber]string{
 	TrapBadPKey:          "a packet had a bad P_Key",
 	TrapBadQKey:          "a packet had a bad Q_Key",
 	TrapSwitchBadPKey:    "a switch port dropped a packet with a bad P_Key",
+	TrapLinkWidth:        "a link lost or regained lanes",
+	TrapCostMatrix:       "the costs between switches changed",
 }
 
 // Meaning says in words what the trap reports, or nothing if it is unknown.
@@ -62,25 +64,36 @@ type Notice struct {
 	IssuerLID LID
 	Toggle    bool
 	Count     uint16
-	Data      [54]byte // may hold a key: log Details instead
-	IssuerGID GID      // lies beyond an SMP's data, so only reports carry it
+	Data      [64]byte // may hold a key: log Details instead. InfiniBand carries 54 bytes
+	Dialect   Dialect  // how Data is laid out
+	IssuerGID GID      // lies beyond an InfiniBand SMP's data, so there only reports carry it
 }
 
 // Decode reads the attribute from b.
-func (n *Notice) Decode(b []byte) { n.layout(reader(b)) }
+func (n *Notice) Decode(b []byte) {
+	*n = Notice{}
+	n.layout(reader(b))
+}
 
-// Encode writes as much of the attribute as fits in b.
-func (n *Notice) Encode(b []byte) { n.layout(writer(b)) }
+// Encode writes as much of the attribute as fits in b, whichever form it came in.
+func (n *Notice) Encode(b []byte) {
+	ib := n.in(InfiniBand)
+	ib.layout(writer(b))
+}
 
-func (n *Notice) layout(c *cursor) {
+func (n *Notice) kind(c *cursor) {
 	c.flag(&n.Generic)
 	field(c, &n.Type, 7)
 	field(c, &n.Producer, 24)
 	field(c, &n.Number, 16)
+}
+
+func (n *Notice) layout(c *cursor) {
+	n.kind(c)
 	field(c, &n.IssuerLID, 16)
 	c.flag(&n.Toggle)
 	field(c, &n.Count, 15)
-	c.octets(n.Data[:])
+	c.octets(n.Data[:54])
 	c.octets(n.IssuerGID[:])
 }
 
@@ -109,13 +122,21 @@ type TrapDetails struct {
 // Details decodes the data of a generic notice.
 func (n *Notice) Details() (d TrapDetails) {
 	if n.Generic {
-		d.layout(reader(n.Data[:]), n.Number)
+		n.details(reader(n.Data[:]), &d)
 	}
 	return d
 }
 
 // SetDetails encodes the fields that the notice's trap uses.
-func (n *Notice) SetDetails(d TrapDetails) { d.layout(writer(n.Data[:]), n.Number) }
+func (n *Notice) SetDetails(d TrapDetails) { n.details(writer(n.Data[:]), &d) }
+
+func (n *Notice) details(c *cursor, d *TrapDetails) {
+	if n.Dialect == OmniPath {
+		d.stlLayout(c, n.Number)
+	} else {
+		d.layout(c, n.Number)
+	}
+}
 
 func (d *TrapDetails) layout(c *cursor, number TrapNumber) {
 	switch number {

@@ -37,6 +37,11 @@ var attributeNames = map[Attribute]string{
 	AttrSwitchInfo: "SwitchInfo", AttrGUIDInfo: "GUIDInfo", AttrPortInfo: "PortInfo",
 	AttrPKeyTable: "P_KeyTable", AttrSLToVLTable: "SLtoVLMappingTable", AttrVLArbitration: "VLArbitrationTable",
 	AttrLFT: "LinearForwardingTable", AttrMFT: "MulticastForwardingTable", AttrSMInfo: "SMInfo", AttrLEDInfo: "LEDInfo",
+
+	AttrCableInfo: "CableInfo", AttrAggregate: "Aggregate", AttrPortStateInfo: "PortStateInfo",
+	AttrSCToSC: "SCtoSCMappingTable", AttrSCToSL: "SCtoSLMappingTable", AttrSCToVLr: "SCtoVLrMappingTable",
+	AttrSCToVLt: "SCtoVLtMappingTable", AttrSCToVLnt: "SCtoVLntMappingTable", AttrBufferControl: "BufferControlTable",
+	AttrPortGroupFT: "PortGroupForwardingTable", AttrPortGroupTable: "PortGroupTable",
 }
 
 func (a Attribute) String() string {
@@ -62,8 +67,16 @@ func (p Path) String() string {
 	return string(text)
 }
 
-// SMP is a view of an InfiniBand subnet management packet, at least Size bytes long.
+// SMP is a view of a subnet management packet that is Whole. The header, once encoded, decides the layout of the rest.
 type SMP []byte
+
+// Dialect is the packet's format.
+func (s SMP) Dialect() Dialect { return DialectOf(s[0]) }
+
+// Whole reports whether the packet is as long as its dialect and class demand. Omni-Path's data may be of any length.
+func (s SMP) Whole() bool {
+	return len(s) >= HeaderSize && len(s) >= s.Dialect().SMPSize(Class(s[1]), 0)
+}
 
 // MKey is the management key that the packet presents.
 func (s SMP) MKey() Key { return Key(binary.BigEndian.Uint64(s[24:])) }
@@ -71,24 +84,47 @@ func (s SMP) MKey() Key { return Key(binary.BigEndian.Uint64(s[24:])) }
 // SetMKey sets the management key.
 func (s SMP) SetMKey(key Key) { binary.BigEndian.PutUint64(s[24:], uint64(key)) }
 
-// Data is the attribute.
-func (s SMP) Data() []byte { return s[64 : 64+DataSize] }
+// Data is the attribute. On Omni-Path it runs to the packet's end.
+func (s SMP) Data() []byte {
+	if s.Dialect() == OmniPath {
+		return s[OmniPath.DataOffset(Class(s[1])):]
+	}
+	return s[64 : 64+DataSize]
+}
 
-// DrLIDs are the ends of the LID-routed parts of a directed route; both are permissive if it has none.
+// DrLIDs are the ends of the LID-routed parts of a directed route; both are PermissiveLID if it has none.
 func (s SMP) DrLIDs() (source, destination LID) {
+	if s.Dialect() == OmniPath {
+		return LID(binary.BigEndian.Uint32(s[32:])).Narrow(), LID(binary.BigEndian.Uint32(s[36:])).Narrow()
+	}
 	return LID(binary.BigEndian.Uint16(s[32:])), LID(binary.BigEndian.Uint16(s[34:]))
 }
 
 // InitialPath is the outward route, a port for each hop that the header counts.
-func (s SMP) InitialPath() []byte { return s[129:][:min(s[7], MaxHops)] }
+func (s SMP) InitialPath() []byte { return s.paths()[1:][:min(s[7], MaxHops)] }
 
 // ReturnPath is the port by which the packet entered each node of its route.
-func (s SMP) ReturnPath() []byte { return s[193:][:min(s[7], MaxHops)] }
+func (s SMP) ReturnPath() []byte { return s.paths()[MaxHops+2:][:min(s[7], MaxHops)] }
+
+func (s SMP) paths() []byte {
+	if s.Dialect() == OmniPath {
+		return s[40:]
+	}
+	return s[128:]
+}
 
 // SetPath directs the packet along path all the way. Encode the header first.
-func (s SMP) SetPath(path Path) {
+func (s SMP) SetPath(path Path) { s.SetMixedPath(PermissiveLID, path) }
+
+// SetMixedPath directs the packet along path from the switch whose LID it is sent to. The answer returns to source.
+func (s SMP) SetMixedPath(source LID, path Path) {
 	s[6], s[7] = 0, byte(len(path))
-	binary.BigEndian.PutUint16(s[32:], uint16(PermissiveLID))
-	binary.BigEndian.PutUint16(s[34:], uint16(PermissiveLID))
+	if s.Dialect() == OmniPath {
+		binary.BigEndian.PutUint32(s[32:], uint32(source.Wide()))
+		binary.BigEndian.PutUint32(s[36:], uint32(STLPermissiveLID))
+	} else {
+		binary.BigEndian.PutUint16(s[32:], uint16(source))
+		binary.BigEndian.PutUint16(s[34:], uint16(PermissiveLID))
+	}
 	copy(s.InitialPath(), path)
 }
