@@ -281,7 +281,7 @@ func (p *STLPortInfo) StateInfo() PortStateInfo {
 // ForSet turns a reading into a Set that changes nothing, as PortInfo.ForSet does.
 func (p STLPortInfo) ForSet() STLPortInfo {
 	p.State, p.PhysicalState, p.LinkInitReason = PortUnchanged, PhysicalUnchanged, 0
-	p.LinkSpeedEnabled, p.LinkWidthEnabled, p.LinkWidthDowngradeEnabled = 0, 0, 0
+	p.LinkSpeedEnabled, p.LinkWidthEnabled = 0, 0 // not LinkWidthDowngradeEnabled, where 0 forbids a downgrade
 	p.LinkModeEnabled, p.CRCModeEnabled = 0, 0
 	p.ClientReregister = false
 	return p
