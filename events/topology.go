@@ -21,6 +21,7 @@ type Hardware struct {
 	DeviceID     uint16       `json:"device_id"`
 	Revision     uint32       `json:"revision"`
 	PartitionCap uint16       `json:"partition_cap"`
+	Dialect      mad.Dialect  `json:"dialect,omitzero"`
 
 	// Switches only.
 	EnhancedPort0   bool   `json:"enhanced_port0,omitzero"`
@@ -76,6 +77,9 @@ type PortDescribed struct {
 	PortGUID     mad.GUID         `json:"port_guid"`
 	Capabilities mad.Capabilities `json:"capabilities"`
 	PKeys        []mad.PKey       `json:"p_keys"` // the table, without its unused tail
+
+	// ManagementAllowed says that an Omni-Path port's switch lets it manage the fabric.
+	ManagementAllowed bool `json:"management_allowed,omitzero"`
 
 	// Internal is the way from a switch's port 0 into the switch.
 	Internal Signal `json:"internal,omitzero"`

@@ -41,6 +41,7 @@ func (n *Node) Describe(port uint8) *events.PortDescribed {
 	p := &n.Ports[port]
 	e := &events.PortDescribed{
 		OnPort: events.OnPort{Port: n.PortRef(port)}, PortGUID: p.GUID, Capabilities: p.Capabilities, PKeys: p.PKeys,
+		ManagementAllowed: p.ManagementAllowed,
 	}
 	if port == 0 {
 		e.Internal = p.Signal

@@ -21,6 +21,7 @@ type Fabric struct {
 	Position events.Position // of the last event applied
 	Time     time.Time
 	Manager  Manager
+	Dialect  mad.Dialect // of its nodes
 
 	generation generation
 	nodes      shared[[]*Node] // by ID; nil where a node was lost

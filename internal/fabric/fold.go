@@ -123,6 +123,7 @@ func (f *Fabric) addNode(e *events.NodeFound) error {
 	if n.IsSwitch() {
 		n.exits = make([]Exit, len(n.Ports))
 	}
+	f.Dialect = e.Dialect
 	nodes := editSlice(f, &f.nodes)
 	if last := len(f.free.value) - 1; last >= 0 {
 		free := editSlice(f, &f.free)
@@ -165,7 +166,7 @@ func (f *Fabric) describePort(e *events.PortDescribed) error {
 		return err
 	}
 	f.changePort(end, func(p *Port) {
-		p.GUID, p.Capabilities, p.PKeys = e.PortGUID, e.Capabilities, f.sharePKeys(e.PKeys)
+		p.GUID, p.Capabilities, p.PKeys, p.ManagementAllowed = e.PortGUID, e.Capabilities, f.sharePKeys(e.PKeys), e.ManagementAllowed
 		if end.Port == 0 {
 			p.Signal = e.Internal
 		}

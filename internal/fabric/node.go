@@ -51,11 +51,12 @@ type Port struct {
 	drained       bool
 
 	// End ports only.
-	LMC          mad.LMC
-	LID          mad.LID // zero while the port has no lease or is out of the fabric
-	Capabilities mad.Capabilities
-	GUID         mad.GUID
-	PKeys        []mad.PKey
+	ManagementAllowed bool // on Omni-Path
+	LMC               mad.LMC
+	LID               mad.LID // zero while the port has no lease or is out of the fabric
+	Capabilities      mad.Capabilities
+	GUID              mad.GUID
+	PKeys             []mad.PKey
 }
 
 // Exit is where a packet gets to by a port. It is zero unless the port is Active. A switch keeps

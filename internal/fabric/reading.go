@@ -10,6 +10,7 @@ func HardwareOf(info mad.NodeInfo, sw mad.SwitchInfo) events.Hardware {
 	return events.Hardware{
 		Type: info.Type, NumPorts: info.NumPorts, SystemGUID: info.SystemImageGUID,
 		VendorID: info.VendorID, DeviceID: info.DeviceID, Revision: info.Revision, PartitionCap: info.PartitionCap,
+		Dialect:       mad.DialectOf(info.BaseVersion),
 		EnhancedPort0: sw.EnhancedPort0, LinearFDBCap: sw.LinearFDBCap, MulticastFDBCap: sw.MulticastFDBCap,
 	}
 }
