@@ -7,7 +7,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-var routeKinds = []Body{&RoutesPlanned{}, &RoutesWritten{}, &RoutesFound{}, &RoutesFailed{}, &LanesAssigned{}}
+var routeKinds = []Body{&RoutesPlanned{}, &RoutesWritten{}, &RoutesFound{}, &RoutesFailed{}, &LanesAssigned{}, &PortGroupsHeld{}}
 
 // RoutesPlanned announces a change of routes. RoutesWritten events follow.
 type RoutesPlanned struct {

@@ -27,6 +27,8 @@ type Hardware struct {
 	EnhancedPort0   bool   `json:"enhanced_port0,omitzero"`
 	LinearFDBCap    uint32 `json:"linear_fdb_cap,omitzero"`
 	MulticastFDBCap uint32 `json:"multicast_fdb_cap,omitzero"`
+	PortGroupCap    uint8  `json:"port_group_cap,omitzero"`     // zero without adaptive routing
+	PortGroupFDBCap uint32 `json:"port_group_fdb_cap,omitzero"` // LIDs from this one up can have no group
 }
 
 // NodeFound says that a node joined the fabric, for the first time or again.

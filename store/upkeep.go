@@ -35,6 +35,8 @@ func (b *backlog) add(e events.Event) int {
 	switch body := e.Body.(type) {
 	case *events.RoutesWritten:
 		runs = body.Runs
+	case *events.PortGroupsHeld:
+		runs = body.Runs
 	case *events.RoutesFound:
 		runs = body.Runs
 	}

@@ -66,7 +66,7 @@ func (f *Fabric) appendState(all []events.Body, n *Node) []events.Body {
 	if len(n.LFT) > 0 {
 		all = append(all, &events.RoutesFound{Routes: events.Routes{OnNode: on, Size: len(n.LFT), Runs: n.LFT.Diff(nil)}})
 	}
-	return n.appendMFT(all)
+	return n.appendMFT(n.appendPortGroups(all))
 }
 
 func (m Manager) checkpoint() (all []events.Body) {

@@ -47,6 +47,8 @@ func (f *Fabric) Add(body events.Body) error {
 		return f.route(e.Routes)
 	case *events.RoutesFound:
 		return f.route(e.Routes)
+	case *events.PortGroupsHeld:
+		return f.holdPortGroups(e.PortGroups)
 	case *events.HoldPlaced:
 		editMap(f, &f.holds)[keyOf(e.Port, string(e.Action))] = e.Hold
 		f.markDrained(e.Port)
@@ -340,6 +342,11 @@ func (f *Fabric) setLease(port mad.GUID, lease Lease) {
 }
 
 func (f *Fabric) route(r events.Routes) error {
+	return f.onTable(r, func(n *Node) { f.lay(r, &n.LFT, &n.tableOwner) })
+}
+
+// onTable edits the switch that r names, if r fits in a table.
+func (f *Fabric) onTable(r events.Routes, edit func(*Node)) error {
 	if r.Size < 0 || r.Size > int(mad.MaxUnicastLID)+1 {
 		return fmt.Errorf("the table of %v cannot have %d entries", r.Node, r.Size)
 	}
@@ -349,19 +356,23 @@ func (f *Fabric) route(r events.Routes) error {
 		}
 	}
 	return f.onNode(r.Node, func(n *Node) error {
-		if len(r.Runs) == 1 && len(r.Runs[0].Ports) == r.Size {
-			// Events never change, so a whole table needs no copy.
-			n.LFT, n.tableOwner = r.Runs[0].Ports, nil
-			return nil
-		}
-		if n.tableOwner != f.generation || len(n.LFT) != r.Size {
-			n.LFT, n.tableOwner = n.LFT.Resized(r.Size), f.generation
-		}
-		for _, run := range r.Runs {
-			copy(n.LFT[run.First:], run.Ports)
-		}
+		edit(n)
 		return nil
 	})
+}
+
+func (f *Fabric) lay(r events.Routes, table *Table, owner *generation) {
+	if len(r.Runs) == 1 && len(r.Runs[0].Ports) == r.Size {
+		// Events never change, so a whole table needs no copy.
+		*table, *owner = r.Runs[0].Ports, nil
+		return
+	}
+	if len(*table) != r.Size || *owner != f.generation && len(r.Runs) > 0 {
+		*table, *owner = table.Resized(r.Size), f.generation
+	}
+	for _, run := range r.Runs {
+		copy((*table)[run.First:], run.Ports)
+	}
 }
 
 func (f *Fabric) markDrained(p events.Port) {

@@ -40,7 +40,10 @@ type Node struct {
 	// MFT is what a switch is known to hold for multicast.
 	MFT MFT
 
-	owner, portsOwner, tableOwner, mftOwner generation
+	// PortGroups is what a switch is known to hold for adaptive routing.
+	PortGroups PortGroups
+
+	owner, portsOwner, tableOwner, groupsOwner, mftOwner generation
 }
 
 // Port is one port of a node.

@@ -2,6 +2,7 @@ package routing
 
 import (
 	"testing"
+	"time"
 
 	"github.com/weft-fabric/weft/internal/fabric"
 )
@@ -75,6 +76,31 @@ func BenchmarkRelink(b *testing.B) {
 
 func BenchmarkSpine(b *testing.B) {
 	benchmarkFault(b, func(w *world) { w.kill(w.spine()) })
+}
+
+// BenchmarkAdaptive times the two plans that follow the loss of a link.
+func BenchmarkAdaptive(b *testing.B) {
+	benchmark(b, func(b *testing.B, f *fabric.Fabric) {
+		w := bringUp(b, withGroups(f, 255), Options{Adaptive: true})
+		sound := w.Snapshot()
+		var repair, widening time.Duration
+		timed := func(sum *time.Duration) *Plan {
+			start := time.Now()
+			plan := w.plan(Intent{})
+			*sum += time.Since(start)
+			return w.write(plan)
+		}
+		for b.Loop() {
+			w.Fabric = sound.Fork()
+			w.restart()
+			w.wantIdle("a restart")
+			w.unlink(w.trunks(w.leaf())[0])
+			b.ReportMetric(float64(len(groupWrites(timed(&repair)))), "repair-writes")
+			b.ReportMetric(float64(len(groupWrites(timed(&widening)))), "widening-writes")
+		}
+		b.ReportMetric(repair.Seconds()*1000/float64(b.N), "repair-ms")
+		b.ReportMetric(widening.Seconds()*1000/float64(b.N), "widening-ms")
+	})
 }
 
 func BenchmarkHost(b *testing.B) {

@@ -91,7 +91,10 @@ func (w *world) wantVacated() {
 	f, parts := w.Snapshot(), w.check().Components
 	var used []fabric.End
 	rest := &world{TB: w, Fabric: f.Fork()}
-	names := func(e fabric.End) bool { return slices.Contains(f.Node(e.Node).LFT, e.Port) }
+	names := func(e fabric.End) bool {
+		sw := f.Node(e.Node)
+		return slices.Contains(sw.LFT, e.Port) || slices.ContainsFunc(sw.PortGroups.Masks, func(mask uint64) bool { return mask&portBit(e.Port) != 0 })
+	}
 	for _, e := range w.trunks(w.switches()...) {
 		if !f.Drained(e) || !rest.Port(e).Peer.Valid() {
 			continue
@@ -116,28 +119,37 @@ func TestFaults(t *testing.T) {
 	} {
 		t.Run(c.engine+" "+c.spec, func(t *testing.T) {
 			t.Parallel()
-			s := storm{world: bringUp(t, load(t, c.spec, c.lmc), Options{Engine: c.engine})}
-			s.random = rand.New(rand.NewPCG(uint64(seed), 1))
-			for range map[string]int{"": 400, "lash": 150}[c.engine] {
-				s.step(5)
-				switch s.random.IntN(20) {
-				case 0:
-					// Unlike the manager, a storm activates links that stale entries name.
-					// A new router would take a loop made so for another manager's, and tolerate it.
-					if s.check().CreditLoops == nil {
-						s.restart()
-					}
-				case 1, 2, 3, 4:
-					plan := s.plan(Intent{})
-					s.writeWarily(plan, s.random.IntN(plan.Summary.Blocks+1))
-					continue
-				}
-				s.settle(Intent{Rebalance: s.random.IntN(100) == 0})
-				if s.Manager.Lanes == nil {
-					s.wantTrueCache()
-				}
-				s.wantVacated()
-			}
+			bringUp(t, load(t, c.spec, c.lmc), Options{Engine: c.engine}).weather(seed, map[string]int{"": 400, "lash": 150}[c.engine])
 		})
+	}
+}
+
+// weather takes a world through a storm, in which plans are cut short and routers restart.
+func (w *world) weather(seed, steps int) {
+	s := storm{world: w}
+	s.random = rand.New(rand.NewPCG(uint64(seed), 1))
+	for range steps {
+		s.step(5)
+		switch s.random.IntN(20) {
+		case 0:
+			// Unlike the manager, a storm activates links that stale entries name.
+			// A new router would take a loop made so for another manager's, and tolerate it.
+			if s.check().CreditLoops == nil {
+				s.restart()
+			}
+		case 1, 2, 3, 4:
+			plan := s.plan(Intent{})
+			s.writeWarily(plan, s.random.IntN(plan.Summary.Blocks+len(groupWrites(plan))+1))
+			if s.options.Adaptive {
+				plan = s.plan(Intent{})
+				s.writeWarily(plan, s.random.IntN(plan.Summary.Blocks+2*len(groupWrites(plan))+1))
+			}
+			continue
+		}
+		s.settle(Intent{Rebalance: s.random.IntN(100) == 0})
+		if s.Manager.Lanes == nil {
+			s.wantTrueCache()
+		}
+		s.wantVacated()
 	}
 }

@@ -23,6 +23,15 @@ type Stage struct {
 	Pause  bool                  // wait out the packet lifetime first
 	Lanes  *events.LanesAssigned // if not nil, record it before the writes
 	Writes []events.Routes
+
+	// Groups are changes of port groups, in a stage that has nothing else. Only the masks that differ from
+	// those held need writing. PortGroupTop is their number, and is raised after all masks below it are written.
+	Groups []events.PortGroups
+}
+
+// Moves reports whether the plan changes more than port groups.
+func (p *Plan) Moves() bool {
+	return slices.ContainsFunc(p.Stages, func(s Stage) bool { return s.Groups == nil })
 }
 
 // Apply returns a fork of f in which the plan is carried out.
@@ -45,6 +54,9 @@ func (p *Plan) bodies() []events.Body {
 		for _, routes := range stage.Writes {
 			all = append(all, &events.RoutesWritten{Routes: routes})
 		}
+		for _, groups := range stage.Groups {
+			all = append(all, &events.PortGroupsHeld{PortGroups: groups})
+		}
 	}
 	return all
 }
@@ -56,6 +68,7 @@ func (p *Plan) pauses() bool {
 // begin starts the plan afresh.
 func (r *request) begin(engine, why string) {
 	r.plan, r.planned, r.pause = &Plan{Summary: events.RoutesPlanned{Engine: engine, Why: why}}, r.held, r.owed
+	r.proven, r.steps = 0, nil
 }
 
 func (r *request) note(format string, args ...any) {

@@ -206,9 +206,11 @@ func (p *planner) commit(s *schedule) (err error) {
 	if p.routes, err = p.checkStages(stages); err != nil {
 		return err
 	}
+	first := len(p.request.plan.Stages)
 	for _, tables := range stages {
 		p.request.write(tables, Stage{})
 	}
+	p.request.prove(first, p.rank, stages)
 	return nil
 }
 

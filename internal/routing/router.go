@@ -24,6 +24,14 @@ const engines = "default, lash, file, minhop, updn, ftree, dor, dfsssp or nue"
 type Options struct {
 	Engine string // empty for the default
 
+	// Adaptive gives port groups to the switches that have a PortGroupCap. Without it, groups found are emptied.
+	//
+	// The caller writes stages in order as ever, and plans again after a plan that Moves: such a plan
+	// only narrows groups, and the next one widens them. A switch must not use groups that the model
+	// lacks, so one whose groups were not read needs a PortGroupTop of 0 before any route is written.
+	// Like a linear entry, a group must not name a port while its link is being activated.
+	Adaptive bool
+
 	// Roots are the top switches, for updn. An adapter stands for its switch.
 	Roots []mad.GUID
 
@@ -112,6 +120,11 @@ func (r *Router) Plan(f *fabric.Fabric, intent Intent) (plan *Plan, err error) {
 	if err := r.run(next); err != nil {
 		return nil, err
 	}
+	var ranked *state // lash's lanes are proven for one path only
+	if r.options.Adaptive && next.plan.Summary.Engine != "lash" {
+		ranked = r.fallback.state
+	}
+	next.adapt(ranked, r.last)
 	if next.count(); next.tooHigh > 0 {
 		next.note("%d LIDs have no routes, because some switch's table is too small for them", next.tooHigh)
 	}
@@ -159,6 +172,10 @@ type request struct {
 	plan    *Plan
 	planned []fabric.Table // what its stages leave
 	pause   bool           // before the next stage
+
+	grouping
+	proven int              // the stages, from the first on, that rise in the grouping's ranks
+	steps  [][]fabric.Table // what each of them leaves
 }
 
 func (r *Router) request(f *fabric.Fabric, intent Intent) *request {

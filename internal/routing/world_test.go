@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -47,6 +48,9 @@ func bringUp(t testing.TB, f *fabric.Fabric, o Options) *world {
 	for a, b := range f.Links() {
 		w.activate(f.Ref(a), f.Ref(b))
 	}
+	if o.Adaptive {
+		w.write(w.plan(Intent{}))
+	}
 	w.wantIdle("bring-up")
 	return w
 }
@@ -80,8 +84,11 @@ func (w *world) write(plan *Plan) *Plan {
 func (w *world) settle(intent Intent) *Plan {
 	w.Helper()
 	plan := w.plan(intent)
-	w.writeWarily(plan, plan.Summary.Blocks)
-	w.wantSound()
+	w.writeWarily(plan, math.MaxInt)
+	if w.wantSound(); w.options.Adaptive && plan.Moves() {
+		w.writeWarily(w.plan(Intent{}), math.MaxInt)
+		w.wantSound()
+	}
 	w.wantIdle("a finished plan")
 	return plan
 }
@@ -116,9 +123,9 @@ func (w *world) writeWarily(plan *Plan, blocks int) {
 		if stage.Lanes != nil && blocks >= min(len(writes), 1) {
 			w.add(stage.Lanes)
 		}
-		for j, routes := range writes[:min(blocks, len(writes))] {
+		for j, write := range writes[:min(blocks, len(writes))] {
 			blocks--
-			if w.add(&events.RoutesWritten{Routes: routes}); j+1 < len(writes) && w.random.IntN(len(writes)) >= checksPerStage {
+			if w.add(write()); j+1 < len(writes) && w.random.IntN(len(writes)) >= checksPerStage {
 				continue
 			}
 			now := w.check()
@@ -130,21 +137,36 @@ func (w *world) writeWarily(plan *Plan, blocks int) {
 			}
 			last = now
 		}
-		if blocks == 0 && i+1 < len(plan.Stages) && plan.Stages[i+1].Writes != nil {
+		if blocks == 0 && i+1 < len(plan.Stages) && (plan.Stages[i+1].Writes != nil || plan.Stages[i+1].Groups != nil) {
 			return
 		}
 	}
 }
 
-func (w *world) singleBlocks(stage Stage) (writes []events.Routes) {
-	for _, routes := range stage.Writes {
+// singleBlocks splits a stage into blocks of tables and single masks. Each makes its event when its turn comes.
+func (w *world) singleBlocks(stage Stage) (writes []func() events.Body) {
+	split := func(routes events.Routes, body func(events.Routes) events.Body) {
 		for _, run := range routes.Runs {
 			if run.First%mad.LFTBlockSize != 0 {
 				w.Fatalf("a run starts at LID %d", run.First)
 			}
 			for ports := range slices.Chunk(run.Ports, mad.LFTBlockSize) {
-				routes.Runs = []events.Run{{First: run.First, Ports: ports}}
-				writes, run.First = append(writes, routes), run.First+mad.LFTBlockSize
+				block := events.Routes{OnNode: routes.OnNode, Size: routes.Size, Runs: []events.Run{{First: run.First, Ports: ports}}}
+				writes, run.First = append(writes, func() events.Body { return body(block) }), run.First+mad.LFTBlockSize
+			}
+		}
+	}
+	for _, routes := range stage.Writes {
+		split(routes, func(block events.Routes) events.Body { return &events.RoutesWritten{Routes: block} })
+	}
+	for _, change := range stage.Groups {
+		held := func() fabric.PortGroups { return w.ByGUID(change.Node.GUID).PortGroups }
+		split(change.Routes, func(block events.Routes) events.Body {
+			return &events.PortGroupsHeld{PortGroups: events.PortGroups{Routes: block, Masks: held().Masks}}
+		})
+		for i, mask := range change.Masks {
+			if i >= len(held().Masks) || held().Masks[i] != mask {
+				writes = append(writes, func() events.Body { return withMask(change.Node, held(), i, mask) })
 			}
 		}
 	}

@@ -51,7 +51,7 @@ type Turn struct{ From, To Channel }
 // Report is what Check found.
 type Report struct {
 	// Unreachable counts the pairs of a switch where traffic enters and a LID that is
-	// cabled to it but not reached, forwarding loops included.
+	// cabled to it but not reached, forwarding loops included. So does each port of a group that leads astray.
 	Unreachable     int              `json:"unreachable"`
 	DeadEnds        []DeadEnd        `json:"dead_ends,omitzero"`
 	ForwardingLoops []ForwardingLoop `json:"forwarding_loops,omitzero"`
@@ -112,7 +112,7 @@ func chain[T fmt.Stringer](steps []T) string {
 	return strings.Join(names, " -> ")
 }
 
-// Check follows every route.
+// Check follows every route, and every choice that port groups give.
 func Check(f *fabric.Fabric, o Options) Report {
 	o.Lanes = lanesOf(f, o.Lanes)
 	c := checker{network: newNetwork(f, o.ActiveOnly), Options: o}
@@ -183,6 +183,7 @@ func (c *checker) checkLID(lid mad.LID) {
 	if !c.Management && (!c.home.Valid() || c.home.Port == 0) {
 		return
 	}
+	defer c.checkGroups()
 	var counted *node
 	for _, src := range c.sources {
 		last := c.follow(src.sw)

@@ -1,7 +1,9 @@
 package verify_test
 
 import (
+	"errors"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -82,6 +84,64 @@ func TestDeadEndAndForwardingLoop(t *testing.T) {
 	r = verify.Check(ring(t, func(_, back uint8) uint8 { return back }), verify.Options{})
 	if r.Unreachable != 2 || len(r.ForwardingLoops) != 1 || len(r.ForwardingLoops[0].Ports) != 2 {
 		t.Errorf("%+v", r)
+	}
+}
+
+// line routes a ring so that only switch 3's traffic for 0 takes the cable between them, which is sound.
+// Each group is a switch, the switch whose host it is for, and the neighbour that it adds; or -1 for its own host's port.
+func line(t *testing.T, groups ...[3]int) *fabric.Fabric {
+	f := ring(t, onward)
+	sw := func(i int) *fabric.Node { return f.Node(f.Match("sw" + string(rune('0'+i)))[0].Node) }
+	port := func(from, to int) (uint8, fabric.End) {
+		for num, p := range sw(from).Links() {
+			if to >= 0 && p.Peer.Node == sw(to).ID || to < 0 && !f.Node(p.Peer.Node).IsSwitch() {
+				return num, p.Peer
+			}
+		}
+		panic("no such cable")
+	}
+	for i := range 4 {
+		table := slices.Clone(sw(i).LFT)
+		for j := range i {
+			_, host := port(j, -1)
+			back, _ := port(i, i-1)
+			if i == 3 && j == 0 {
+				back, _ = port(3, 0)
+			}
+			table[f.Port(host).LID], table[sw(j).Ports[0].LID] = back, back
+		}
+		held := fabric.PortGroups{Table: fabric.Table{}.Resized(len(table))}
+		for _, g := range groups {
+			if g[0] == i {
+				_, host := port(g[1], -1)
+				out, _ := port(i, g[2])
+				held.Table[f.Port(host).LID], held.Masks = uint8(len(held.Masks)), append(held.Masks, 1<<(out-1))
+			}
+		}
+		routes := events.Routes{OnNode: events.OnNode{Node: sw(i).Ref()}, Size: len(table), Runs: table.Diff(nil)}
+		if err := errors.Join(f.Add(&events.RoutesFound{Routes: routes}), f.Add(&events.PortGroupsHeld{PortGroups: held.Diff(sw(i).Ref(), fabric.PortGroups{})})); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return f
+}
+
+func TestPortGroups(t *testing.T) {
+	for name, c := range map[string]struct {
+		groups                     [][3]int
+		lanes                      verify.Lanes
+		astray, circles, deadlocks int
+	}{
+		"a harmless choice":           {groups: [][3]int{{0, 2, 3}}},
+		"a port to another host":      {groups: [][3]int{{0, 2, -1}}, astray: 1},
+		"a way back":                  {groups: [][3]int{{1, 2, 0}}, circles: 1, deadlocks: 1},
+		"choices that close the ring": {groups: [][3]int{{2, 0, 3}, {3, 1, 0}}, deadlocks: 1},
+		"the same on four lanes":      {groups: [][3]int{{2, 0, 3}, {3, 1, 0}}, lanes: bySource{}},
+	} {
+		r := verify.Check(line(t, c.groups...), verify.Options{Lanes: c.lanes})
+		if r.Unreachable != c.astray || len(r.ForwardingLoops) != c.circles || len(r.CreditLoops) != c.deadlocks {
+			t.Errorf("%s: %+v", name, r)
+		}
 	}
 }
 
