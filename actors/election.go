@@ -18,10 +18,6 @@ const (
 	// A standby polls its master this often, and a master the other managers.
 	pollEvery  = 250 * time.Millisecond
 	watchEvery = time.Second
-
-	// A master that is not Weft may say nothing for as long as it takes to route a
-	// large fabric, and has no lease. So it is asked this often: half a minute of silence.
-	patientAsks = 40
 )
 
 // election is the SMInfo state machine, which alone decides who is master.
@@ -29,12 +25,14 @@ type election struct {
 	*Manager
 	state    mad.SMState
 	priority uint8
+	guid     mad.GUID // of its port, once that has been read
 
 	// dormant is a standby that an operator made one. It shows as not active, so
 	// that no master hands back to it, and still takes over from one that dies.
 	dormant bool
 
 	heir      bool // it took over a model that was kept up by the last master, and has yet to read the fabric
+	successor bool // it follows another master, and has yet to hold its policy against the ports
 	contested bool // there is a second master, or a handover is under way
 	yielding  bool // a better standby is catching up, before a handover
 	peers     []peer
@@ -42,6 +40,12 @@ type election struct {
 	timer     *loop.Timer
 	nudged    time.Time
 	lease     lease
+
+	stalled map[mad.GUID]time.Duration // how long each manager has been waited for since it was last seen to manage
+}
+
+func newElection(m *Manager) *election {
+	return &election{Manager: m, state: mad.SMDiscovering, priority: m.config.Priority, stalled: map[mad.GUID]time.Duration{}}
 }
 
 // peer is another subnet manager, as it last answered.
@@ -56,10 +60,10 @@ func (p peer) String() string {
 
 // own is this manager's SMInfo.
 func (e *election) own() mad.SMInfo {
-	info := mad.SMInfo{Priority: e.priority, State: e.state, ActCount: uint32(e.loop.Now().Sub(e.started) / time.Millisecond)}
 	if root := e.discovery.root; root.valid() {
-		info.GUID = root.socket().guid
+		e.guid = root.socket().guid
 	}
+	info := mad.SMInfo{GUID: e.guid, Priority: e.priority, State: e.state, ActCount: uint32(e.loop.Now().Sub(e.started) / time.Millisecond)}
 	if e.dormant && e.state == mad.SMStandby {
 		info.State = mad.SMNotActive
 	}
@@ -76,104 +80,13 @@ func (e *election) outranked(by peer) bool { return precedence(by.SMInfo, e.own(
 // trusts reports whether a peer showed the SM_Key. Without it a manager is still given way to, but is given nothing.
 func (e *election) trusts(p peer) bool { return p.SMKey == e.smKey() }
 
-// best returns the first peer, in order of precedence, that is in one of the states.
+// best returns the first peer, in order of precedence, that is in one of the states and does not pretend.
 func (e *election) best(states ...mad.SMState) (peer, bool) {
 	slices.SortFunc(e.peers, func(a, b peer) int { return precedence(a.SMInfo, b.SMInfo) })
-	if i := slices.IndexFunc(e.peers, func(p peer) bool { return slices.Contains(states, p.State) }); i >= 0 {
+	if i := slices.IndexFunc(e.peers, func(p peer) bool { return slices.Contains(states, p.State) && !e.pretends(p) }); i >= 0 {
 		return e.peers[i], true
 	}
 	return peer{}, false
-}
-
-// canvass asks the given ports for their SMInfo, and calls then unless the manager has started over meanwhile.
-func (e *election) canvass(ports []end, patient bool, then func()) {
-	d := e.discovery
-	var asked barrier
-	for _, at := range ports {
-		asks, done := 1, asked.add()
-		if patient && at.seen().LID == d.root.seen().MasterSMLID && !e.hasLease(at) {
-			asks = patientAsks
-		}
-		e.ask(at, asks, func(info mad.SMInfo) {
-			if d.current() {
-				e.note(at, info)
-			}
-			done()
-		})
-	}
-	asked.wait(func() {
-		if d.current() {
-			then()
-		}
-	})
-}
-
-// ask gives the zero SMInfo, which is not active, for a manager that does not answer.
-func (e *election) ask(at end, asks int, use func(mad.SMInfo)) {
-	e.sendSMInfo(at, mad.Get, 0, e.own(), func(info mad.SMInfo, err error) {
-		if err != nil && asks > 1 && !at.device.gone && !e.stopped {
-			e.ask(at, asks-1, use)
-		} else {
-			use(info)
-		}
-	})
-}
-
-func (e *election) sendSMInfo(to end, method mad.Method, modifier uint32, own mad.SMInfo, use func(mad.SMInfo, error)) {
-	agent := to.socket().agent
-	if agent == nil || to.device.gone {
-		e.loop.Soon(func() { use(mad.SMInfo{}, errGone) })
-		return
-	}
-	if method == mad.Set { // anyone can claim to be a manager, and be asked
-		own.SMKey = e.smKey()
-	}
-	e.dispatcher.Submit(&dispatch.Request{
-		Device: agent, Method: method, Attribute: mad.AttrSMInfo, Modifier: modifier, Data: encoded(own.Encode),
-		Done: func(data []byte, err error) {
-			var info mad.SMInfo
-			info.Decode(data)
-			use(info, err)
-		},
-	})
-}
-
-// note keeps a peer for as long as its port claims to have a manager, once it has answered.
-func (e *election) note(at end, info mad.SMInfo) {
-	i := slices.IndexFunc(e.peers, func(p peer) bool { return p.at == at })
-	switch {
-	case i < 0 && info.GUID != 0:
-		e.peers = append(e.peers, peer{at: at, SMInfo: info})
-	case i < 0:
-	case info.GUID != 0:
-		e.peers[i].SMInfo = info
-	case isManager(at):
-		e.peers[i].State = mad.SMNotActive
-	default:
-		e.peers = slices.Delete(e.peers, i, i+1)
-	}
-}
-
-func isManager(e end) bool {
-	return !e.device.gone && e.socket().agent != nil && e.capabilities().Has(mad.CapIsSM)
-}
-
-func managersAmong(devices []*device, but end) (ports []end) {
-	for _, dev := range devices {
-		for at := range dev.ends() {
-			if at != but && isManager(at) {
-				ports = append(ports, at)
-			}
-		}
-	}
-	return ports
-}
-
-func (e *election) peerPorts() (ports []end) {
-	for _, p := range e.peers {
-		ports = append(ports, p.at)
-	}
-	return ports
 }
 
 // consult asks the managers among the devices, and calls then if this one is, or now becomes, the only master.
@@ -225,6 +138,9 @@ func (e *election) lead(why string) {
 	if e.leader.valid() {
 		e.elevate()
 	}
+	// Without peers, a restart is how an operator brings in a new policy.
+	root := e.discovery.root
+	e.successor = e.leader.valid() || e.standby != nil && root.valid() && root.seen().MasterSMLID != root.seen().LID
 	e.standby.open()
 	e.become(mad.SMMaster, why)
 	e.dormant, e.leader = false, end{}
@@ -238,12 +154,15 @@ func (e *election) elevate() { e.priority = max(e.config.Priority, e.config.Elev
 // watch is a master's regular look at the other managers.
 func (e *election) watch() {
 	e.timer = e.loop.After(watchEvery, e.watch)
-	if e.contested || len(e.peers) == 0 {
+	if e.contested {
 		return
 	}
 	e.canvass(e.peerPorts(), false, func() {
 		if e.state != mad.SMMaster || e.contested || !e.unrivalled() {
 			return
+		}
+		if e.guard.claimed {
+			e.expose()
 		}
 		switch heir, found := e.best(mad.SMStandby); {
 		case !found:
@@ -256,42 +175,6 @@ func (e *election) watch() {
 					e.handOver(heir, "it outranks this one", func(error) {})
 				}
 			})
-		}
-	})
-}
-
-// unrivalled deals with a second master, as when two subnets are cabled together.
-// The lesser gives way, and until it has, neither writes.
-func (e *election) unrivalled() bool {
-	rival, found := e.best(mad.SMMaster)
-	switch {
-	case !found:
-		return true
-	case e.outranked(rival):
-		// It may be waiting to be told. If that is lost, its next poll shows it.
-		if e.trusts(rival) {
-			e.sendSMInfo(rival.at, mad.Set, smHandover, e.own(), func(mad.SMInfo, error) {})
-		}
-		e.standBy(rival, fmt.Sprintf("%v is master too, and outranks this one", rival))
-	case !e.contested:
-		e.contested = true
-		e.raise(events.Port{}, causeRival, fmt.Sprintf("%v is master too, and Weft writes nothing until it gives way", rival))
-		e.outlast(rival)
-	}
-	return false
-}
-
-// outlast waits for a lesser master to give way, then reads afresh all that it may have written.
-func (e *election) outlast(rival peer) {
-	d := e.discovery
-	e.nudge(rival)
-	e.ask(rival.at, 1, func(info mad.SMInfo) {
-		switch rival.SMInfo = info; {
-		case !d.current() || e.state != mad.SMMaster:
-		case info.State == mad.SMMaster && !e.outranked(rival):
-			e.loop.After(pollEvery, func() { e.outlast(rival) })
-		default:
-			e.startOver()
 		}
 	})
 }
@@ -319,6 +202,9 @@ func (e *election) poll() {
 			return
 		}
 		switch leader := (peer{at: at, SMInfo: info}); {
+		case info.State != mad.SMNotActive && !e.waitFor(leader):
+			e.rediscover(fmt.Sprintf("%v manages nothing", leader))
+			return
 		case info.State == mad.SMMaster:
 			if !e.outranked(leader) && !e.dormant {
 				e.nudge(leader)

@@ -7,24 +7,11 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/events"
-	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// What a Set of SMInfo asks for, by its modifier.
 const (
-	smHandover = iota + 1
-	smAcknowledge
-	smDisable
-	smStandby
-	smDiscover
-)
-
-const (
-	// nudgeEvery spaces the reminders to a master that it is outranked, and the looks at unknown managers.
-	nudgeEvery = 2 * time.Second
-
 	// A standby is given this long to catch up before a handover that no operator waits for, and then
 	// flushPatience for the last events, during which the SA is silent.
 	warmingPatience = 10 * time.Second
@@ -33,87 +20,6 @@ const (
 	// proclaimPatience is how long ports that do not answer may delay a new master's first sweep.
 	proclaimPatience = 300 * time.Millisecond
 )
-
-// receiveSMInfo answers another manager, or a tool.
-func (e *election) receiveSMInfo(header mad.Header, packet transport.Packet) {
-	var sender mad.SMInfo
-	sender.Decode(mad.SMP(packet.MAD).Data())
-	i := slices.IndexFunc(e.peers, func(p peer) bool { return p.GUID == sender.GUID })
-	status, obey := mad.StatusOK, func() {}
-	if header.Method == mad.Set {
-		if obey = nil; i >= 0 && sender.SMKey == e.smKey() {
-			obey = e.order(header.Modifier, peer{e.peers[i].at, sender})
-		}
-		if obey == nil {
-			status, obey = mad.StatusBadValue, func() {}
-		}
-	}
-	own := e.own()
-	// As with any attribute, the M_Key is what protects it.
-	if e.keys.MKey() == 0 || slices.Contains(e.keys.MKeys, mad.SMP(packet.MAD).MKey()) {
-		own.SMKey = e.smKey()
-	}
-	e.answer(header.Response(status), packet, encoded(own.Encode))
-	if obey(); i < 0 {
-		e.meet(sender.GUID)
-	}
-}
-
-// order returns what a Set has this manager do, or nil if it may not be asked that now.
-func (e *election) order(modifier uint32, from peer) func() {
-	why := fmt.Sprintf("%v said so", from)
-	switch {
-	case modifier == smAcknowledge && from.State == mad.SMStandby:
-		return func() {}
-	case from.State != mad.SMMaster:
-	case modifier == smHandover && (e.state == mad.SMStandby || e.state == mad.SMMaster):
-		return func() { e.inherit(from) }
-	case modifier == smDisable && e.state == mad.SMStandby:
-		return func() { e.become(mad.SMNotActive, why) }
-	case modifier == smStandby && e.state == mad.SMNotActive:
-		return func() { e.standBy(from, why) }
-	case modifier == smDiscover && e.state == mad.SMStandby:
-		return func() { e.rediscover(why) }
-	}
-	return nil
-}
-
-// meet looks at the port of a manager that has spoken, and whose trap never came.
-func (e *election) meet(port mad.GUID) {
-	at, now := e.discovery.owners[port], e.loop.Now()
-	if !at.valid() || at == e.discovery.root || !e.discovery.complete || now.Sub(e.nudged) < nudgeEvery {
-		return
-	}
-	e.nudged = now
-	e.visit(at)
-}
-
-// visit asks a port for its SMInfo, if it says that it has a manager.
-func (e *election) visit(at end) {
-	e.tell(at.device, readPorts{at.num}, dispatch.Repair, func(err error) {
-		if err == nil && isManager(at) {
-			e.canvass([]end{at}, false, func() {})
-		}
-	})
-}
-
-// nudge sends the trap by which a master learns that a better manager waits.
-func (e *election) nudge(master peer) {
-	now, own := e.loop.Now(), e.discovery.root.seen()
-	if now.Sub(e.nudged) < nudgeEvery || !master.at.seen().LID.IsUnicast() {
-		return
-	}
-	e.nudged = now
-	const priorityChanged = 1 << 3
-	notice := mad.Notice{
-		Generic: true, Type: mad.NoticeInformational, Producer: uint32(e.discovery.root.device.info.Type),
-		Number: mad.TrapLocalChange, IssuerLID: own.LID,
-	}
-	notice.SetDetails(mad.TrapDetails{LID: own.LID, OtherChanges: true, Capabilities: own.Capabilities, ChangeFlags: priorityChanged})
-	header := mad.NewHeader(mad.ClassSubnLID, mad.Trap, mad.AttrNotice, 0)
-	header.TID = uint64(e.loop.Rand().Uint32())
-	e.answer(header, transport.Packet{Address: transport.Address{LID: master.at.seen().LID}}, encoded(notice.Encode))
-}
 
 // handOver stops writing, and makes a standby master. If that fails, this manager goes on.
 func (e *election) handOver(heir peer, why string, done func(error)) {
@@ -145,6 +51,7 @@ func (e *election) offer(heir peer, why string, done func(error)) {
 				e.standBy(heir, fmt.Sprintf("it handed over to %v, because %s", heir, why))
 				done(nil)
 			default:
+				e.stalled[heir.GUID] += claimPatience / 3 // each try costs a sweep
 				e.startOver()
 				done(fmt.Errorf("%v did not take over (%w), so this one stays master", heir, err))
 			}

@@ -13,7 +13,7 @@ import (
 // leaseTime is shorter than the silence after which a standby takes over, which is two allowances of 750 ms.
 const leaseTime = time.Second
 
-var errNoLease = errors.New("the manager was paused, and is checking that it is still master")
+var errNoLease = errors.New("the manager is not sure that it is the only master")
 
 // lease is a master's right to write. It lasts while the loop runs, for then
 // SMInfo is being answered. After a pause, another manager may have taken over.
@@ -23,7 +23,7 @@ type lease struct {
 	checking bool
 }
 
-// leasedPort lets no Set out without a lease. The dispatcher tries again, by when the check has usually ended.
+// leasedPort lets no Set out without a lease, nor one that was queued before a second master came. The dispatcher tries again, by when the check has usually ended.
 type leasedPort struct {
 	transport.Port
 	m *Manager
@@ -31,7 +31,8 @@ type leasedPort struct {
 
 func (p leasedPort) Send(packet transport.Packet) error {
 	var header mad.Header
-	if header.Decode(packet.MAD) == nil && header.Method == mad.Set && header.Attribute != mad.AttrSMInfo && !p.m.election.holdsLease() {
+	e := p.m.election
+	if header.Decode(packet.MAD) == nil && header.Method == mad.Set && header.Attribute != mad.AttrSMInfo && (!e.holdsLease() || e.contested) {
 		return errNoLease
 	}
 	return p.Port.Send(packet)

@@ -130,7 +130,7 @@ func New(l *loop.Loop, port transport.Port, log Log, config Config) (*Manager, e
 	config.Prefix = cmp.Or(config.Prefix, mad.DefaultPrefix)
 	m := &Manager{loop: l, port: port, log: log, config: config, model: log.Fabric()}
 	m.dispatcher = dispatch.New(l, leasedPort{port, m}, config.Dispatch)
-	m.election = &election{Manager: m, state: mad.SMDiscovering, priority: config.Priority}
+	m.election = newElection(m)
 	m.routes = &routes{Manager: m, unsure: deviceSet{}}
 	m.traps, m.health, m.incident = newTraps(m), newHealth(m), &incident{Manager: m}
 	m.admin, m.multicast = newAdministrator(m), newTrees(m)

@@ -65,6 +65,7 @@ type Greeting struct {
 type contact struct {
 	events.Peer
 	index  int
+	port   mad.GUID // from its last answer
 	asking bool
 	timer  *loop.Timer
 }
@@ -117,6 +118,7 @@ func (s *standby) greet(c *contact, done func()) {
 			done()
 			return
 		}
+		c.port = theirs.Port
 		ahead, behind := own.Head.Seq, theirs.Head.Seq
 		if c.Master = theirs.Master; c.Master {
 			ahead, behind = theirs.Head.Seq, s.model.Position.Seq
@@ -129,6 +131,11 @@ func (s *standby) greet(c *contact, done func()) {
 		}
 		s.learn(theirs, func(error) { done() }) // after a failure, the next greeting tries again
 	})
+}
+
+// knows reports whether a port is a peer's.
+func (s *standby) knows(port mad.GUID) bool {
+	return s != nil && slices.ContainsFunc(s.contacts, func(c *contact) bool { return c.port == port })
 }
 
 // leads reports whether a greeting is from the master that this manager waits for.

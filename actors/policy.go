@@ -224,7 +224,7 @@ func (r *round) review(next func()) {
 		}
 		var concerned []*device
 		r.view, concerned = r.governor.adopt()
-		r.include(slices.Concat(concerned, r.judgeLinks(r.view))...)
+		r.include(slices.Concat(concerned, r.judgeLinks(r.view), r.withhold())...)
 		r.include(r.partners()...)
 		next()
 	})

@@ -118,7 +118,6 @@ func (s *standby) open() {
 	if s.own = fabric.New(); inherited || differed {
 		s.keepPolicy()
 	}
-	s.register()
 }
 
 // mirrors reports whether the model comes from the master that this manager has been waiting for.
@@ -163,29 +162,6 @@ func (s *standby) keepPolicy() {
 	if kept := s.differs(); kept != nil {
 		s.governor.policy, s.governor.opening, s.governor.lanes = kept, nil, nil
 	}
-}
-
-// The service by which hosts can find the master. Its ID is in the range for local use.
-const (
-	managerServiceID   = 0x02_00_57_45_46_54_00_01
-	managerServiceName = "Weft subnet manager"
-)
-
-// register moves the master's service record to this manager.
-func (s *standby) register() {
-	for _, old := range s.model.AllServices() {
-		if old.ID == managerServiceID {
-			s.record(&events.ServiceRemoved{Service: old.Service, Reason: "there is a new epoch"})
-		}
-	}
-	root := s.discovery.root
-	r := mad.ServiceRecord{ID: managerServiceID, GID: mad.NewGID(s.config.Prefix, root.socket().guid), Lease: mad.IndefiniteLease}
-	copy(r.Name[:], managerServiceName)
-	r.Data8[1], r.Data16[0] = uint8(mad.SMMaster), uint16(s.election.priority)
-	e := &events.ServiceRegistered{Record: make([]byte, mad.RecordTypeOf(&r).Size)}
-	e.Port, e.PortGUID, e.Name, e.ServiceID = root.ref(), root.socket().guid, managerServiceName, events.ServiceID{ID: managerServiceID, GID: r.GID}
-	mad.EncodeRecord(e.Record, &r)
-	s.record(e)
 }
 
 // followOnly names the port whose log is to be followed, if it is a peer's.

@@ -1,6 +1,7 @@
 package actors_test
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
@@ -32,8 +33,9 @@ func warmPair(t *testing.T, master, standby actors.Config) (team *simtest.Team, 
 // client is a host that talks to the SA.
 type client struct {
 	*sim.Port
-	world    *simtest.World
-	answered bool
+	world   *simtest.World
+	last    []byte // the answer to its last request
+	reports int
 }
 
 func attach(w *simtest.World, host string) *client {
@@ -47,18 +49,34 @@ func attach(w *simtest.World, host string) *client {
 func (c *client) Fail(error) {}
 func (c *client) Receive(p transport.Packet) {
 	var h mad.Header
-	c.answered = h.Decode(p.MAD) == nil && !p.Undelivered && h.Status == mad.StatusOK
+	switch {
+	case h.Decode(p.MAD) != nil || p.Undelivered:
+	case h.Method == mad.Report:
+		c.reports++
+	case h.Status == mad.StatusOK:
+		c.last = bytes.Clone(p.MAD)
+	}
 }
+
+// exchange reports whether a request is granted.
+func (c *client) exchange(to transport.Address, request []byte) bool {
+	const patience = 5 * time.Millisecond
+	c.last = nil
+	c.world.Loop.Do(func() { c.world.Must(c.Send(transport.Packet{Address: to, MAD: request, Timeout: patience})) })
+	return c.world.Loop.RunUntil(patience, func() bool { return c.last != nil })
+}
+
+// ask sends a request to the manager that the port names.
+func (c *client) ask(request []byte) bool {
+	return c.exchange(transport.Address{LID: c.PortInfo().MasterSMLID, QP: 1, QKey: transport.GSIQKey}, request)
+}
+
+func (c *client) gid() mad.GID { return mad.NewGID(mad.DefaultPrefix, c.NodeInfo().PortGUID) }
 
 // join reports whether the manager that the port names lets it into the broadcast group.
 func (c *client) join(group mad.GID) bool {
-	r := &mad.MCMemberRecord{MGID: group, PortGID: mad.NewGID(mad.DefaultPrefix, c.NodeInfo().PortGUID), PKey: mad.DefaultPKey, JoinState: mad.JoinFull}
-	request := mad.NewSARequest(mad.Set, r, mad.MemberMGID|mad.MemberPortGID|mad.MemberPKey|mad.MemberJoinState, 0)
-	c.answered = false
-	c.world.Loop.Do(func() {
-		c.world.Must(c.Send(transport.Packet{Address: transport.Address{LID: c.PortInfo().MasterSMLID, QP: 1, QKey: transport.GSIQKey}, MAD: request, Timeout: time.Millisecond * 5}))
-	})
-	return c.world.Loop.RunUntil(5*time.Millisecond, func() bool { return c.answered })
+	r := &mad.MCMemberRecord{MGID: group, PortGID: c.gid(), PKey: mad.DefaultPKey, JoinState: mad.JoinFull}
+	return c.ask(mad.NewSARequest(mad.Set, r, mad.MemberMGID|mad.MemberPortGID|mad.MemberPKey|mad.MemberJoinState, 0))
 }
 
 func requireWarm(master, standby *simtest.Manager) {
@@ -126,6 +144,76 @@ func TestTakeoverKeepsWhatHostsRegistered(t *testing.T) {
 				t.Errorf("the master's service records are %v", all)
 			}
 		})
+	}
+}
+
+func TestServicesAndSubscriptionsOutliveTheMaster(t *testing.T) {
+	team, first, second := warmPair(t, usual, usual)
+	w := team.World
+	server, subscriber := attach(w, "node00009"), attach(w, "node00030")
+	service := func(method mad.Method, id uint64, lease uint32, key byte) []byte {
+		r, mask := &mad.ServiceRecord{ID: id, GID: server.gid(), Lease: lease, Key: mad.ServiceKey{key}}, mad.ServiceID
+		if method != mad.Get {
+			mask |= mad.ServiceGID | mad.ServiceLease | mad.ServiceKeyed
+		}
+		return mad.NewSARequest(method, r, mask, 0)
+	}
+	departures := &mad.InformInfo{FirstLID: 0xffff, Generic: 1, Subscribe: 1, Type: 0xffff, Number: mad.TrapPortOutOfService, QP: 1, RespTime: 18, Producer: 0xffffff}
+	if !server.ask(service(mad.Set, 1, mad.IndefiniteLease, 9)) || !server.ask(service(mad.Set, 2, 20, 0)) || !subscriber.ask(mad.NewSARequest(mad.Set, departures, 0, 0)) {
+		t.Fatal("the hosts could not register")
+	}
+	requireWarm(first, second)
+	first.Crash()
+	requireMaster(10*time.Second, second)
+
+	if !subscriber.ask(service(mad.Get, 1, 0, 0)) || !subscriber.ask(service(mad.Get, 2, 0, 0)) {
+		t.Errorf("the new master has only the services %v", second.Snapshot().AllServices())
+	}
+	if server.ask(service(mad.Set, 1, 5, 8)) || !server.ask(service(mad.Set, 1, mad.IndefiniteLease, 9)) {
+		t.Error("the ServiceKey no longer guards its record")
+	}
+	if subscriber.reports > 0 {
+		t.Errorf("the takeover alone caused %d reports", subscriber.reports)
+	}
+	w.Must(w.Kill(w.GUID("node00012")))
+	if w.Loop.RunFor(10 * time.Second); subscriber.reports == 0 {
+		t.Error("the subscriber was not told that a host left")
+	}
+	if subscriber.ask(service(mad.Get, 2, 0, 0)) {
+		t.Error("a lease began again at the takeover")
+	}
+}
+
+func TestALoneMasterRegistersItsService(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	log := w.BringUp(usual).Quit()
+	m := w.Start("node00020", log, usual)
+	requireMaster(time.Second, m)
+	host, found := attach(w, "node00009"), mad.ServiceRecord{ID: 0x0200574546540001}
+	if !host.ask(mad.NewSARequest(mad.Get, &found, mad.ServiceID, 0)) {
+		t.Fatalf("the services are %v", m.Snapshot().AllServices())
+	}
+	if mad.DecodeRecord(host.last[mad.SAHeaderSize:], &found); found.GID.GUID() != m.Port.NodeInfo().PortGUID {
+		t.Errorf("the record names %v", found.GID)
+	}
+}
+
+// In virtual time work costs nothing, so load is shown by what it does: the master's loop stalls, and SMPs queue and are lost.
+func TestALoadedMasterIsNotSucceeded(t *testing.T) {
+	team, first, second := warmPair(t, usual, usual)
+	w, random := team.World, rand.New(rand.NewPCG(1, 1))
+	w.SetOptions(sim.Options{Latency: time.Millisecond, QueueDepth: 2, Loss: 0.05})
+	host, group := attach(w, "node00009"), first.Snapshot().Groups()[0].MGID
+	for end := w.Loop.Now().Add(time.Hour); w.Loop.Now().Before(end); {
+		stall := time.Duration(random.IntN(700)) * time.Millisecond
+		w.Loop.Do(func() { first.Pause(stall) })
+		if host.join(group); random.IntN(8) == 0 {
+			w.Must(w.Bounce(w.GUID(fmt.Sprintf("node%05d", 24+random.IntN(8))), 1))
+		}
+		w.Loop.RunFor(stall + 50*time.Millisecond)
+	}
+	if requireMaster(time.Minute, first, second); second.Status().SMPs.Sets > 0 || first.Status().SA.Requests < 5000 {
+		t.Errorf("the standby made %d Sets, and the master had %d requests", second.Status().SMPs.Sets, first.Status().SA.Requests)
 	}
 }
 
@@ -200,9 +288,7 @@ func TestAPausedMasterWritesNothingOnceSucceeded(t *testing.T) {
 
 func TestATakeoverKeepsThePolicyInForce(t *testing.T) {
 	team, first, second := warmPair(t, governed(t, tenants("node0000*", "node0001*")), governed(t, "{}"))
-	differs := func() bool {
-		return slices.ContainsFunc(second.Own().Problems(), func(p events.Problem) bool { return strings.Contains(p.Text, "differs") })
-	}
+	differs := func() bool { return complains(second, "differs") }
 	if !differs() {
 		t.Errorf("the standby's problems are %v", second.Own().Problems())
 	}
@@ -216,6 +302,43 @@ func TestATakeoverKeepsThePolicyInForce(t *testing.T) {
 	}
 	if mustApply(second, tenants("node0000[01]", "node0001*")); differs() || keysOf(team.World, "node00009") == keys {
 		t.Error("an operator's word changed nothing")
+	}
+}
+
+func TestATakeoverGivesBackNoKeyThatWasTakenUnseen(t *testing.T) {
+	loose, tight := tenants("node0000*", "node0001*"), tenants("node0000[01]", "node0001*")
+	for _, warm := range []bool{true, false} {
+		w := simtest.New(t, tree, 1, slow)
+		team := w.NewTeam("node00000", "node00020")
+		start := func(log *simtest.Log) *simtest.Manager {
+			if warm {
+				return team.Start(1, log, governed(t, loose))
+			}
+			return w.Start("node00020", log, governed(t, loose))
+		}
+		first := team.Start(0, nil, governed(t, loose))
+		first.Settle()
+		second := start(nil)
+		requireMaster(3*time.Second, first, second)
+		before := keysOf(w, "node00009")
+		team.Down = true
+		mustApply(first, tight)
+		after := keysOf(w, "node00009")
+		first.Crash()
+		for range 2 {
+			requireMaster(3*time.Second, second)
+			w.Must(w.Bounce(w.GUID("node00009"), 1))
+			requireMaster(3*time.Second, second)
+			if wantKeys(w, "node00009", after); !complains(second, "a takeover adds none") {
+				t.Errorf("its problems are %v", second.Own().Problems())
+			}
+			second = start(second.Crash())
+		}
+		requireMaster(3*time.Second, second)
+		mustApply(second, loose)
+		if wantKeys(w, "node00009", before); complains(second, "a takeover adds none") {
+			t.Error("the problem outlives the operator's word")
+		}
 	}
 }
 
