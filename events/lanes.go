@@ -17,6 +17,9 @@ type LanesAssigned struct {
 	// SLs holds four bits a pair, the low ones first: (1,0), (2,0), (2,1), (3,0) and so on.
 	SLs []byte `json:"sls,omitzero"`
 
+	// Paths stands in for Switches and SLs while the tables are another manager's.
+	Paths *PathLevels `json:"paths,omitzero"`
+
 	// Changed counts the pairs that had another SL, whose connections should be
 	// made anew. ChangedPairs lists them, up to MaxChangedPairs.
 	Changed      int           `json:"changed"`
@@ -30,6 +33,9 @@ func (*LanesAssigned) Kind() Kind { return "lanes.assigned" }
 func (e *LanesAssigned) String() string {
 	if e.Lanes == 0 {
 		return "routes no longer depend on the service level"
+	}
+	if e.Paths != nil {
+		return fmt.Sprintf("the paths from %s keep the %s of the dump", count(len(e.Paths.Sources), "adapter", "adapters"), count(e.Lanes, "lane", "lanes"))
 	}
 	text := fmt.Sprintf("the paths between %s take %s", count(len(e.Switches), "switch", "switches"), count(e.Lanes, "lane", "lanes"))
 	if e.Changed > 0 {
@@ -71,4 +77,44 @@ func (e *LanesAssigned) Assign(i, j int, sl mad.SL) {
 func pairPlace(i, j int) (at, shift int) {
 	pair := max(i, j)*(max(i, j)-1)/2 + min(i, j)
 	return pair / 2, pair % 2 * 4
+}
+
+// PathLevels gives each source a service level for each LID.
+type PathLevels struct {
+	Sources []mad.GUID `json:"sources"` // of ports or their nodes, in rising order
+	Rows    []int      `json:"rows"`    // each source's place in SLs
+	SLs     []Levels   `json:"sls"`
+}
+
+// From returns the levels of a port, or else of its node, or nil.
+func (p *PathLevels) From(port, node mad.GUID) Levels {
+	for _, guid := range [...]mad.GUID{port, node} {
+		if i, found := slices.BinarySearch(p.Sources, guid); found && i < len(p.Rows) && uint(p.Rows[i]) < uint(len(p.SLs)) {
+			return p.SLs[p.Rows[i]]
+		}
+	}
+	return nil
+}
+
+// Levels holds four bits a LID, the low ones first.
+type Levels []byte
+
+const noLevel = 0xf
+
+// PackLevels takes a service level for each LID. Those from 15 up count as none.
+func PackLevels(sls []byte) Levels {
+	l := slices.Repeat(Levels{noLevel<<4 | noLevel}, (len(sls)+1)/2)
+	for lid, sl := range sls {
+		l[lid/2] ^= (noLevel ^ min(sl, noLevel)) << (lid % 2 * 4)
+	}
+	return l
+}
+
+// To is the service level towards a LID, if there is one, and otherwise 0.
+func (l Levels) To(lid mad.LID) (sl mad.SL, ok bool) {
+	if int(lid/2) >= len(l) {
+		return 0, false
+	}
+	sl = mad.SL(l[lid/2] >> (lid % 2 * 4) & 0xf)
+	return sl % noLevel, sl != noLevel
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/internal/lids"
@@ -16,6 +17,7 @@ type engineFlags struct {
 	Routing       string `help:"The routing engine: default, lash, file, minhop, updn, ftree, dor, dfsssp or nue." placeholder:"ENGINE"`
 	Roots         string `help:"For updn, a file with the GUID of a top switch on each line." placeholder:"FILE"`
 	Tables        string `help:"For file, a dump of forwarding tables." placeholder:"PATH"`
+	PathSLs       string `name:"path-sls" help:"A dump of path SLs, with which another manager's layered tables are adopted." placeholder:"FILE"`
 	AllowDeadlock bool   `help:"For file, load the tables even if they have a credit loop."`
 }
 
@@ -42,8 +44,29 @@ func (f engineFlags) engine() (o routing.Options, err error) {
 			o.Owners = append(o.Owners, owner.PortGUID)
 		}
 	}
+	if f.PathSLs != "" {
+		if o.PathSLs, err = readPathSLs(f.PathSLs); err != nil {
+			return o, err
+		}
+	}
 	_, err = routing.New(o)
 	return o, err
+}
+
+func readPathSLs(path string) (*events.PathLevels, error) {
+	files, err := formats.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	dump := files.PathSLs()
+	if len(dump) == 0 {
+		return nil, fmt.Errorf("%s holds no path SLs: give lines of a GUID, a LID and an SL, as in ibdiagnet.psl", path)
+	}
+	levels, err := routing.PathLevels(dump)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return levels, nil
 }
 
 // writeHostOrder prints each host's port GUID, port number and name.

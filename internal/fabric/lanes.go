@@ -13,6 +13,10 @@ func (f *Fabric) Layers() (Layers, bool) { return Layers{f}, f.Manager.Lanes != 
 
 // SL is the service level that the end port src must use towards a LID.
 func (l Layers) SL(src End, dst mad.LID) uint8 {
+	if paths := l.f.Manager.Lanes.Paths; paths != nil {
+		sl, _ := paths.From(l.f.Port(src).GUID, l.f.Node(src.Node).GUID).To(dst)
+		return uint8(sl)
+	}
 	owner := l.f.ByLID(dst)
 	if !owner.Valid() {
 		return 0

@@ -63,6 +63,15 @@ func (r *pathSLReader) read(line string) bool {
 
 func (r *pathSLReader) end() { r.pathSLEnd = r.Origin }
 
+// PathSLs gives each source in the dumps, by its node's or its port's GUID, an SL for each LID.
+func (t *Tables) PathSLs() map[mad.GUID]fabric.Table {
+	all := map[mad.GUID]fabric.Table{}
+	for guid, table := range t.pathSLs {
+		all[guid] = table.Table
+	}
+	return all
+}
+
 // laneTable is a switch's SL-to-VL tables, by input and output port.
 type laneTable struct {
 	Origin

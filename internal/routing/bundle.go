@@ -163,15 +163,20 @@ type laneTurns [][]uint16
 func (t *laneTurns) add(g *graph, sls serviceLevels, column []byte, home int32) []int32 {
 	routed := g.upstream(column, home, func(u int32, _ channel) bool { return sls.of(u, home) < fabric.MaxLayers })
 	for _, u := range routed[1:] {
-		for len(*t) <= int(sls.of(u, home)) {
-			*t = append(*t, g.noTurns())
-		}
-		turns := (*t)[sls.of(u, home)]
-		for c, port := range g.path(column, u) {
-			turns[g.turn(c, port)] = 1
-		}
+		t.take(g, sls.of(u, home), column, u)
 	}
 	return routed
+}
+
+// take adds the route from u to a lane.
+func (t *laneTurns) take(g *graph, sl mad.SL, column []byte, u int32) {
+	for len(*t) <= int(sl) {
+		*t = append(*t, g.noTurns())
+	}
+	turns := (*t)[sl]
+	for c, port := range g.path(column, u) {
+		turns[g.turn(c, port)] = 1
+	}
 }
 
 // checkLayers judges tables by following them. Each must be complete, and no lane may have a cycle in

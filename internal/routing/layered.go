@@ -17,18 +17,15 @@ const maxBundles = 4
 type lash struct{ twoLevels bool }
 
 func (e lash) plan(r *request) error {
-	limit, err := laneLimit(r.graph)
+	limit, err := laneLimit(r.graph, e.twoLevels)
 	if err != nil {
 		return err
-	}
-	if e.twoLevels {
-		limit = max(limit/2, 1)
 	}
 	p := layeredPlanner{request: r, g: r.graph, limit: limit, sls: r.readLevels(r.f.Manager.Lanes)}
 	switch {
 	case r.Cold || r.Rebalance:
 		err = p.start()
-	case r.f.Manager.Lanes == nil:
+	case r.f.Manager.Lanes == nil || r.f.Manager.Lanes.Paths != nil:
 		return declined("live connections would keep the wrong service levels; stop them, then run weft rebalance")
 	default:
 		err = p.repair()
@@ -39,8 +36,8 @@ func (e lash) plan(r *request) error {
 	return err
 }
 
-// laneLimit is the number of lanes that every link between switches has.
-func laneLimit(g *graph) (int, error) {
+// laneLimit is the number of lanes that every link between switches has, for each level of QoS.
+func laneLimit(g *graph, twoLevels bool) (int, error) {
 	limit, switches := fabric.MaxLayers, 0
 	for u, n := range g.switches {
 		switches++
@@ -50,6 +47,9 @@ func laneLimit(g *graph) (int, error) {
 	}
 	if switches > maxLayeredSwitches {
 		return 0, declined(fmt.Sprintf("it routes at most %d switches", maxLayeredSwitches))
+	}
+	if twoLevels {
+		limit = max(limit/2, 1)
 	}
 	return limit, nil
 }

@@ -44,10 +44,15 @@ type Options struct {
 
 	// TwoLevels leaves lash half of each link's lanes, since QoS gives the other half to a second level.
 	TwoLevels bool
+
+	// PathSLs are the SLs that go with the tables found, if those are another manager's and layered.
+	PathSLs *events.PathLevels
 }
 
 // Layered reports whether the engine needs every link to hold fabric.LayerTable before it carries traffic.
-func (o Options) Layered() bool { return o.name() == "lash" || o.name() == "dfsssp" }
+func (o Options) Layered() bool {
+	return o.name() == "lash" || o.name() == "dfsssp" || o.PathSLs != nil
+}
 
 func (o Options) name() string { return cmp.Or(strings.ToLower(o.Engine), "default") }
 
@@ -102,6 +107,8 @@ func New(o Options) (*Router, error) {
 		return nil, errors.New("the file engine needs forwarding tables: name a dump of them with --tables")
 	case r.name != "file" && (o.Tables != nil || o.AllowDeadlock):
 		return nil, errors.New("only the file engine takes --tables and --allow-deadlock: add --routing file")
+	case r.name == "file" && o.PathSLs != nil:
+		return nil, errors.New("--path-sls goes with the tables that are found, and the file engine loads others: leave one out")
 	case o.name() != "updn" && o.Roots != nil:
 		return nil, errors.New("only updn takes --roots: add --routing updn")
 	}
@@ -135,6 +142,13 @@ func (r *Router) Plan(f *fabric.Fabric, intent Intent) (plan *Plan, err error) {
 }
 
 func (r *Router) run(next *request) error {
+	adopted, unfit := r.fallback.adopt(next, r.options)
+	if adopted {
+		return nil
+	}
+	if unfit != nil {
+		defer next.note("the dump of path SLs does not apply: %v", unfit)
+	}
 	next.begin(r.name, r.why)
 	if r.chosen != nil {
 		var reason declined
