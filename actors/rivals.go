@@ -15,7 +15,7 @@ const (
 
 	// Any host can answer SMInfo as it likes, so a manager that manages nothing is waited for only so long, in all.
 	// claimPatience outlasts a standby OpenSM's wait for a dead master, and rivalPatience a lesser master's first writes.
-	claimPatience = time.Minute
+	claimPatience = 90 * time.Second
 	rivalPatience = 5 * time.Second
 )
 

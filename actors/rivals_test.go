@@ -52,10 +52,10 @@ func TestAHostThatPosesAsAManagerStopsNothingForLong(t *testing.T) {
 		costs time.Duration
 	}{
 		"a lesser master":                 {mad.SMInfo{State: mad.SMMaster, SMKey: 1}, false, 6 * time.Second},
-		"a better master":                 {mad.SMInfo{State: mad.SMMaster, SMKey: 1, Priority: 15}, false, 65 * time.Second},
+		"a better master":                 {mad.SMInfo{State: mad.SMMaster, SMKey: 1, Priority: 15}, false, 95 * time.Second},
 		"a better master without the key": {mad.SMInfo{State: mad.SMMaster, SMKey: 7, Priority: 15}, false, 0},
-		"a better standby":                {mad.SMInfo{State: mad.SMStandby, SMKey: 1, Priority: 15}, false, 65 * time.Second},
-		"the master of a cold fabric":     {mad.SMInfo{State: mad.SMMaster, SMKey: 1}, true, 65 * time.Second},
+		"a better standby":                {mad.SMInfo{State: mad.SMStandby, SMKey: 1, Priority: 15}, false, 95 * time.Second},
+		"the master of a cold fabric":     {mad.SMInfo{State: mad.SMMaster, SMKey: 1}, true, 95 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := simtest.New(t, tree, 1, slow)

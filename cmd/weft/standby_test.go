@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,19 +47,19 @@ func (d *daemonUnderTest) shows(words string, args ...string) {
 }
 
 // peers returns a function that starts one of two managers on a new fabric.
-func peers(t *testing.T, flags ...string) func(i int, secret string) *daemonUnderTest {
+func peers(t *testing.T, flags ...string) func(i int, secret string, more ...string) *daemonUnderTest {
 	sim := ibsimWith(t, "ft2:8")
 	addresses, err := rig.FreeAddresses(2)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return func(i int, secret string) *daemonUnderTest {
+	return func(i int, secret string, more ...string) *daemonUnderTest {
 		config, err := rig.PeerConfig(t.TempDir(), addresses, i, secret)
 		if err != nil {
 			t.Fatal(err)
 		}
 		node := [...]string{"node00000", "node00020"}[i]
-		return startDaemon(t, append([]string{"run", "--ibsim", sim.Socket, "--node", node, "--config", config, "--priority", fmt.Sprint(1 - i)}, flags...)...)
+		return startDaemon(t, slices.Concat([]string{"run", "--ibsim", sim.Socket, "--node", node, "--config", config, "--priority", fmt.Sprint(1 - i)}, flags, more)...)
 	}
 }
 
@@ -108,6 +109,33 @@ func TestAStandbyFollowsTheLogAndCarriesItOn(t *testing.T) {
 				t.Error("history was set aside, though it never branched")
 			}
 		})
+	}
+}
+
+func TestPeersAreRecordedAndReplayed(t *testing.T) {
+	t.Parallel()
+	start, dir := peers(t), t.TempDir()
+	captures := [...]string{filepath.Join(dir, "master"), filepath.Join(dir, "standby")}
+	first := start(0, peerSecret)
+	first.await("SUBNET UP")
+	second := start(1, peerSecret, "--record", captures[1])
+	second.shows("is master, and this one is 0 events behind", "status")
+
+	first.expect(0, "", "record", "start", captures[0])
+	first.shows("priority 0: standby", "status")
+	first.shows("idle", "status")
+	first.expect(0, "", "drain", "leaf1:6", "--reason", "a worn cable")
+	second.shows("a worn cable", "holds")
+	first.expect(0, "is master now", "handover")
+	second.await("SUBNET UP")
+	second.expect(0, "", "drain", "leaf2:6", "--reason", "a bent plug")
+	first.shows("a bent plug", "holds")
+	for i, d := range [...]*daemonUnderTest{first, second} {
+		d.expect(0, "recorded", "record", "stop")
+		var out strings.Builder
+		if status := execute(t.Context(), []string{"replay", captures[i]}, &out, &out); status != 0 {
+			t.Errorf("replaying %s gives %d:\n%s", captures[i], status, &out)
+		}
 	}
 }
 

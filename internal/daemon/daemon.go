@@ -121,7 +121,7 @@ func manage(ctx context.Context, o Options) (err error) {
 	listening, cancel := context.WithCancel(ctx)
 	defer cancel()
 	l.Do(func() {
-		if err = link.Listen(manager.Manager); err == nil {
+		if err = link.Listen(manager); err == nil {
 			listen(listening, server, console)
 			manager.Start()
 			console.progress(l, manager)

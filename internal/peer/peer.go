@@ -79,8 +79,13 @@ func New(l *loop.Loop, o Options) (*Link, error) {
 	return k, nil
 }
 
+// Hearer is a manager, as its peers see it.
+type Hearer interface {
+	Hear(theirs actors.Greeting, answer func(actors.Greeting, error))
+}
+
 // Listen answers for a manager. Call it on the loop, just before that starts.
-func (k *Link) Listen(m *actors.Manager) error {
+func (k *Link) Listen(m Hearer) error {
 	if k == nil {
 		return nil
 	}
@@ -114,7 +119,7 @@ func (k *Link) Close() {
 	k.client.CloseIdleConnections()
 }
 
-func (k *Link) answer(r *http.Request, m *actors.Manager) (own message, err error) {
+func (k *Link) answer(r *http.Request, m Hearer) (own message, err error) {
 	var theirs message
 	switch err := json.NewDecoder(io.LimitReader(r.Body, maxMessage)).Decode(&theirs); {
 	case err != nil:

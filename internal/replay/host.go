@@ -112,6 +112,11 @@ func (h *Host) Cables(target string, done func([]actors.Cable, error)) {
 	h.give(order{Cables: &target}, func(m *actors.Manager) { m.Cables(target, done) })
 }
 
+// Hear is the manager's.
+func (h *Host) Hear(theirs actors.Greeting, answer func(actors.Greeting, error)) {
+	h.give(order{Hear: redactGreeting(theirs, &h.redactor)}, func(m *actors.Manager) { m.Hear(theirs, answer) })
+}
+
 // awaited keeps the manager from being replaced while it owes an answer.
 func awaited[T any](h *Host, done func(T, error)) func(T, error) {
 	h.commands, h.lastCommand = h.commands+1, h.loop.Now()
@@ -179,8 +184,6 @@ func (r *Recording) Wait() Summary {
 // retires, and a new one takes up the log, and reads the fabric, as after a restart.
 func (h *Host) Record(r Request, out io.WriteCloser, ended func(Summary)) error {
 	switch {
-	case h.config.Peers != nil:
-		return errors.New("a manager with peers cannot be recorded, since replay could not repeat what they tell it: run it without the ha section")
 	case h.tap != nil && h.tap.recording():
 		return fmt.Errorf("%s is being recorded: end that with `weft record stop`", h.tap.file.Path)
 	case h.commands > 0 && h.loop.Now().Sub(h.lastCommand) < commandPatience:
@@ -191,7 +194,9 @@ func (h *Host) Record(r Request, out io.WriteCloser, ended func(Summary)) error 
 		if h.tap != nil {
 			h.tap.retire()
 		}
+		peers := h.config.Peers // and not the tap that stood in for them
 		h.config, h.commands = h.Retire("record start"), 0
+		h.config.Peers = peers
 	}
 	h.redactor = capture.NewRedactor()
 	config := encodeConfig(h.config, h.keys.last(), &h.redactor)
@@ -199,7 +204,7 @@ func (h *Host) Record(r Request, out io.WriteCloser, ended func(Summary)) error 
 	file := &Recording{r, capture.NewWriter(out, cmp.Or(r.Limit, DefaultLimit), header, h.redactor)}
 	h.files.Go(func() { ended(file.Wait()) })
 	h.tap = newTap(h.loop, h.port.lease(), h.log, header.Seed, file)
-	h.Manager, _ = actors.New(h.tap.inner, h.tap, h.tap, h.config) // its forerunner ran with this
+	h.Manager, _ = actors.New(h.tap.inner, h.tap, h.tap, h.tap.tapPeers(h.config, &h.redactor)) // its forerunner ran with this
 	if h.started {
 		h.Start()
 		h.LogAlarm(h.alarm)

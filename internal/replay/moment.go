@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -25,7 +27,10 @@ func Fabric(path string, at history.Moment) (*fabric.Fabric, error) {
 		if r, err = in.Next(); err != nil || r.Kind == capture.End || !at.Time.IsZero() && r.Time.After(at.Time) {
 			break
 		}
-		if r.Kind == capture.Logged {
+		var o order
+		if r.Kind == capture.Called && json.Unmarshal(r.Data, &o) == nil && o.News != nil && o.News.Snapshot != nil {
+			f, err = store.ReadFabric(bytes.NewReader(o.News.Snapshot))
+		} else if r.Kind == capture.Logged {
 			var e events.Event
 			if e, err = store.DecodeEvent(r.Data); err == nil {
 				err = f.Apply(e)

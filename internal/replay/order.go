@@ -2,7 +2,7 @@
 //
 // A manager is a function of its checkpoint, its configuration, its seed and its
 // inputs in their order: packets, timers, the ends of work off the loop and of
-// waits for the disk, and orders. While it is recorded it has a loop to itself,
+// waits for the disk, orders, and news from peers. While it is recorded it has a loop to itself,
 // on which nothing else can happen, so a replay repeats it exactly.
 package replay
 
@@ -24,6 +24,8 @@ type order struct {
 	Automate     *actors.RuleStep     `json:"automate,omitzero"`
 	Level        *actors.LevelRequest `json:"level,omitzero"`
 	Cables       *string              `json:"cables,omitzero"`
+	Hear         *greeting            `json:"hear,omitzero"`
+	News         *news                `json:"news,omitzero"` // stands for no method, but for a call from the link to the peers
 }
 
 type application struct {
@@ -52,6 +54,8 @@ func (o order) repeat(m *actors.Manager, started bool) func() {
 		return func() { m.Level(*o.Level, func(*actors.Level, error) {}) }
 	case o.Cables != nil:
 		return func() { m.Cables(*o.Cables, func([]actors.Cable, error) {}) }
+	case o.Hear != nil:
+		return func() { m.Hear(o.Hear.restore(), func(actors.Greeting, error) {}) }
 	case o.Apply != nil:
 		if c, err := o.Apply.Config.restore(); err == nil && c != nil {
 			return func() { m.Apply(c, o.Apply.Reason, o.Apply.Discard, func(*policy.Changes, error) {}) }

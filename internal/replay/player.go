@@ -34,7 +34,8 @@ func Run(ctx context.Context, path string, o Options) (*Report, error) {
 		return nil, err
 	}
 	defer in.Close()
-	config, err := decodeConfig(in.Config)
+	peers := &playedPeers{model: in.Fabric, greetings: map[uint64]func(actors.Greeting, error){}, feeds: map[uint64]actors.Feed{}}
+	config, err := decodeConfig(in.Config, peers)
 	if err != nil {
 		return nil, fmt.Errorf("%s: reading its configuration: %w", path, err)
 	}
@@ -42,7 +43,7 @@ func Run(ctx context.Context, path string, o Options) (*Report, error) {
 		o.Configure(&config)
 	}
 	p := &player{
-		in: in, now: in.Began, works: map[uint64]func(){}, syncs: map[uint64]func(error){},
+		in: in, peers: peers, now: in.Began, works: map[uint64]func(){}, syncs: map[uint64]func(error){},
 		report: Report{Release: config.Release, Began: in.Began, Fabric: in.Fabric},
 	}
 	p.loop = loop.NewDriven(in.Seed, p)
@@ -64,6 +65,7 @@ type player struct {
 
 	loop     *loop.Loop
 	manager  *actors.Manager
+	peers    *playedPeers
 	receiver transport.Receiver
 
 	now      time.Time
@@ -137,6 +139,8 @@ func (p *player) input(r *capture.Record) func() {
 		var o order
 		_ = json.Unmarshal(r.Data, &o) // what cannot be read is an order that makes no sense
 		if give := o.repeat(p.manager, started); give != nil {
+			return give
+		} else if give := p.peers.repeat(o.News); give != nil {
 			return give
 		}
 	}

@@ -20,6 +20,7 @@ type settings struct {
 	MKey        mad.GUID       `json:"m_key"`
 	SAKey       mad.GUID       `json:"sa_key"`
 	Stored      storedKeys     `json:"stored"`
+	Peers       *team          `json:"peers,omitzero"`
 }
 
 type storedKeys struct {
@@ -29,30 +30,44 @@ type storedKeys struct {
 	SAKey      mad.GUID   `json:"sa_key"`
 }
 
+func redactKeys(ring policy.Keyring, r *capture.Redactor) storedKeys {
+	s := storedKeys{Generation: ring.Generation, SMKey: r.Key(ring.SMKey), SAKey: r.Key(ring.SAKey)}
+	for _, key := range ring.MKeys {
+		s.MKeys = append(s.MKeys, r.Key(key))
+	}
+	return s
+}
+
+func (s storedKeys) restore() policy.Keyring {
+	ring := policy.Keyring{Generation: s.Generation, SMKey: mad.Key(s.SMKey), SAKey: mad.Key(s.SAKey)}
+	for _, key := range s.MKeys {
+		ring.MKeys = append(ring.MKeys, mad.Key(key))
+	}
+	return ring
+}
+
 func encodeConfig(c actors.Config, ring policy.Keyring, r *capture.Redactor) []byte {
 	s := settings{
 		Manager: c, Policy: redact(c.Policy, r), PolicyError: failure{c.PolicyError}, MKey: r.Key(c.MKey), SAKey: r.Key(c.SA.Key),
-		Stored: storedKeys{Generation: ring.Generation, SMKey: r.Key(ring.SMKey), SAKey: r.Key(ring.SAKey)},
+		Stored: redactKeys(ring, r),
 	}
-	for _, key := range ring.MKeys {
-		s.Stored.MKeys = append(s.Stored.MKeys, r.Key(key))
+	if p := c.Peers; p != nil {
+		s.Peers = &team{p.Addresses, p.Self, p.Log.Abandoned()}
 	}
 	text, _ := json.Marshal(&s) // a field that JSON cannot hold would fail every test of this package
 	return text
 }
 
-func decodeConfig(text []byte) (c actors.Config, err error) {
+func decodeConfig(text []byte, peers *playedPeers) (c actors.Config, err error) {
 	var s settings
 	if err := json.Unmarshal(text, &s); err != nil {
 		return c, err
 	}
-	ring := policy.Keyring{Generation: s.Stored.Generation, SMKey: mad.Key(s.Stored.SMKey), SAKey: mad.Key(s.Stored.SAKey)}
-	for _, key := range s.Stored.MKeys {
-		ring.MKeys = append(ring.MKeys, mad.Key(key))
-	}
 	keys := &keyStore{}
-	keys.ring.Store(&ring)
-	c = s.Manager
+	keys.ring.Store(new(s.Stored.restore()))
+	if c = s.Manager; s.Peers != nil {
+		peers.abandoned, c.Peers = s.Peers.Abandoned, &actors.Peers{Addresses: s.Peers.Addresses, Self: s.Peers.Self, Link: peers, Log: peers}
+	}
 	c.MKey, c.SA.Key, c.Keys, c.PolicyError = mad.Key(s.MKey), mad.Key(s.SAKey), keys, s.PolicyError.err
 	c.Policy, err = s.Policy.restore()
 	return c, err

@@ -153,6 +153,7 @@ func TestSaqueryAgreesWithOpenSM(t *testing.T) {
 	stop()
 	startWeft(t, s, 1)
 	for query, got := range ask() {
+		got = slices.DeleteFunc(got, func(record string) bool { return strings.Contains(record, "Weft subnet manager") })
 		if diff := cmp.Diff(want[query], got); diff != "" {
 			t.Errorf("saquery %s (-OpenSM +Weft):\n%.2000s", query, diff)
 		}

@@ -5,8 +5,10 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 
 	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/store"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -48,6 +50,18 @@ func (r *Redactor) redact(packet []byte) {
 func EncodeEvent(e events.Event) ([]byte, error) {
 	e.Body = withoutDigest(e.Body)
 	return store.EncodeEvent(e)
+}
+
+// EncodeFabric gives the Data of a checkpoint.
+func EncodeFabric(f *fabric.Fabric) (_ []byte, err error) {
+	bare := fabric.New()
+	for _, body := range f.Checkpoint() {
+		err = errors.Join(err, bare.Add(withoutDigest(body)))
+	}
+	bare.Position, bare.Time = f.Position, f.Time
+	var model bytes.Buffer
+	err = errors.Join(err, store.WriteFabric(&model, bare))
+	return model.Bytes(), err
 }
 
 // withoutDigest drops what would let a guess at a ServiceKey be tested.

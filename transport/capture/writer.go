@@ -10,8 +10,6 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/weft-fabric/weft/events"
-	"github.com/weft-fabric/weft/internal/fabric"
-	"github.com/weft-fabric/weft/store"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -174,13 +172,8 @@ func (f *file) begin(h Header) error {
 	if err != nil {
 		return err
 	}
-	bare := fabric.New()
-	for _, body := range h.Fabric.Checkpoint() {
-		err = errors.Join(err, bare.Add(withoutDigest(body)))
-	}
-	bare.Position, bare.Time = h.Fabric.Position, h.Fabric.Time
-	var model bytes.Buffer
-	if err = errors.Join(err, store.WriteFabric(&model, bare)); err != nil {
+	model, err := EncodeFabric(h.Fabric)
+	if err != nil {
 		return fmt.Errorf("writing the checkpoint: %w", err)
 	}
 	// Packed by itself, the preamble shows what the file is, whatever becomes of the rest.
@@ -188,7 +181,7 @@ func (f *file) begin(h Header) error {
 		return err
 	}
 	b := appendRecord(nil, &Record{Kind: header, Time: h.Began, Data: text})
-	b = appendRecord(b, &Record{Kind: checkpoint, Time: h.Began, Data: model.Bytes()})
+	b = appendRecord(b, &Record{Kind: checkpoint, Time: h.Began, Data: model})
 	return f.emit(lead(b), b)
 }
 
