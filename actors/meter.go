@@ -133,7 +133,7 @@ func (r *reader) nextNode() {
 	r.node = shift(&r.left)
 	r.held = &counters.Node{Ports: make([]counters.Port, len(r.node.Ports)), Seen: r.began}
 	if old := r.next.Nodes[r.node.GUID]; old != nil {
-		r.held.Capabilities = old.Capabilities
+		r.held.Agent = old.Agent
 		copy(r.held.Ports, old.Ports)
 	}
 	r.next.Nodes[r.node.GUID], r.ports = r.held, nil
@@ -157,12 +157,20 @@ func (r *reader) nextPort() {
 	if r.to.LID != agent.LID {
 		r.to = r.address(agent.LID)
 	}
-	if r.reading = (counters.Reading{}); agent.LID == 0 {
+	if r.reading = (counters.Reading{Agent: r.held.Agent}); agent.LID == 0 {
 		r.answered(nil, errGone)
-	} else if r.held.Capabilities == nil {
+	} else if r.held.Agent == (counters.Agent{}) {
 		r.ask(mad.Get, mad.AttrClassPortInfo, 0)
 	} else {
-		r.ask(mad.Get, mad.AttrPortCounters, 0)
+		r.readOn()
+	}
+}
+
+func (r *reader) readOn() {
+	if attribute, more := r.reading.Next(); more {
+		r.ask(mad.Get, attribute, 0)
+	} else {
+		r.complete()
 	}
 }
 
@@ -190,8 +198,8 @@ func (r *reader) answered(data []byte, err error) {
 	_, refused := errors.AsType[mad.Status](err)
 	switch attribute := r.request.Attribute; {
 	case r.stopped:
-	case refused && attribute == mad.AttrClassPortInfo: // an old agent, with the basic counters only
-		r.held.Capabilities = new(uint16)
+	case refused && attribute == mad.AttrClassPortInfo:
+		r.held.Agent = counters.AgentOf(mad.ClassPortInfo{})
 		r.nextPort()
 	case err != nil && r.request.Method == mad.Set && refused:
 		r.skip(1)
@@ -199,25 +207,19 @@ func (r *reader) answered(data []byte, err error) {
 		r.next.Unread++
 		r.skip(1)
 	case err != nil: // its other ports would be as silent, and it may return with other firmware
-		r.next.Unread, r.held.Capabilities = r.next.Unread+len(r.ports), nil
+		r.next.Unread, r.held.Agent = r.next.Unread+len(r.ports), counters.Agent{}
 		r.skip(len(r.ports))
 	case attribute == mad.AttrClassPortInfo:
 		var info mad.ClassPortInfo
 		mad.DecodeRecord(data, &info)
-		r.held.Capabilities = &info.Capabilities
+		r.held.Agent = counters.AgentOf(info)
 		r.nextPort()
 	case r.request.Method == mad.Set:
 		r.held.Ports[r.ports[0]].Cleared()
 		r.skip(1)
-	case attribute == mad.AttrPortCountersExtended:
-		r.reading.Extended(data, *r.held.Capabilities)
-		r.complete()
 	default:
-		if r.reading.Basic(data, *r.held.Capabilities); *r.held.Capabilities&(mad.PerfCapExtended|mad.PerfCapExtendedNoIETF) == 0 {
-			r.complete()
-		} else {
-			r.ask(mad.Get, mad.AttrPortCountersExtended, 0)
-		}
+		r.reading.Take(data)
+		r.readOn()
 	}
 }
 

@@ -20,7 +20,10 @@ type metered struct {
 }
 
 func startMetered(t *testing.T, o counters.Options) metered {
-	w := simtest.New(t, "ft2:8", 1, sim.Options{})
+	return meterIn(simtest.New(t, "ft2:8", 1, sim.Options{}), o)
+}
+
+func meterIn(w *simtest.World, o counters.Options) metered {
 	m := metered{w.BringUp(actors.Config{Sweep: time.Minute, Counters: &o}), events.Port{Node: events.Node{GUID: w.GUID("leaf3"), Name: "leaf3"}, Num: 6}}
 	m.pass()
 	return m
@@ -85,6 +88,16 @@ func TestTotalsOnlyGrow(t *testing.T) {
 	}
 	if p := m.after(mad.XmitData, 1<<40); p.Totals[mad.XmitData] < 1<<40 || p.Stuck != 0 {
 		t.Errorf("the data counter is not read in 64 bits: %+v", p)
+	}
+}
+
+func TestWideErrorCountersDoNotStickAndTakeOneGMP(t *testing.T) {
+	m := meterIn(simtest.New(t, "ft2:8", 1, sim.Options{WideErrors: true}), counters.Options{})
+	for _, c := range []mad.Counter{mad.SymbolErrors, mad.LinkDowned, mad.VL15Dropped, mad.XmitWait} {
+		before, value := m.Status().SMPs.GMPs, 1<<40+uint64(c)
+		if p := m.after(c, value); p.Totals[c] != value || p.Stuck != 0 || m.Status().SMPs.GMPs-before != 128 {
+			t.Errorf("%v, with %d GMPs: %+v", c, m.Status().SMPs.GMPs-before, p)
+		}
 	}
 }
 

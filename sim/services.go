@@ -20,13 +20,16 @@ func (f *Fabric) service(r request) mad.Status {
 		info := mad.ClassPortInfo{BaseVersion: mad.BaseVersion, ClassVersion: 1, RespTimeValue: 18}
 		if r.Class == mad.ClassPerf {
 			info.Capabilities = mad.PerfCapExtended | mad.PerfCapXmitWait
+			if f.options.WideErrors {
+				info.Capabilities2 = mad.PerfCap2WideErrors
+			}
 		}
 		mad.EncodeRecord(r.data, &info)
 		return mad.StatusOK
 	case r.Class == mad.ClassPerf && r.Attribute == mad.AttrPortCounters:
 		return r.portCounters()
 	case r.Class == mad.ClassPerf && r.Attribute == mad.AttrPortCountersExtended:
-		return r.extendedCounters()
+		return r.extendedCounters(f.options.WideErrors)
 	case r.Class == mad.ClassDevMgt && !r.set:
 		return r.ioUnit()
 	}
@@ -69,15 +72,15 @@ func (r request) portCounters() mad.Status {
 	return status
 }
 
-func (r request) extendedCounters() mad.Status {
+func (r request) extendedCounters(wideErrors bool) mad.Status {
 	var c mad.PortCountersExtended
 	c.Decode(r.data)
 	held, status := r.counted(c.Port, uint32(c.Select&15)<<mad.XmitData)
-	c = mad.PortCountersExtended{
-		Port: c.Port, Select: c.Select, XmitData: held[mad.XmitData], RcvData: held[mad.RcvData],
-		XmitPackets: held[mad.XmitPackets], RcvPackets: held[mad.RcvPackets],
-		UnicastXmit: held[mad.XmitPackets], UnicastRcv: held[mad.RcvPackets],
+	clear(c.Values[:])
+	if copy(c.Values[mad.XmitData:], held[mad.XmitData:mad.XmitWait]); wideErrors {
+		copy(c.Values[:], held[:])
 	}
+	c.Values[mad.UnicastXmitPackets], c.Values[mad.UnicastRcvPackets] = held[mad.XmitPackets], held[mad.RcvPackets]
 	c.Encode(r.data)
 	return status
 }

@@ -29,6 +29,9 @@ type Options struct {
 	// included. It drops the rest. Zero sets no limit.
 	QueueDepth int
 
+	// WideErrors has performance agents offer their error and wait counters in 64 bits too.
+	WideErrors bool
+
 	// Loss is the chance that a request, a response or a trap vanishes on the wire.
 	Loss float64
 

@@ -37,7 +37,7 @@ func (c demoCommand) Run(e *env) error {
 	console.Info().Msgf("simulating %s until Ctrl-C; in another terminal, try: weft status --state %s", c.Fabric, c.State)
 	open := func(l *loop.Loop) (port transport.Port, err error) {
 		l.Do(func() {
-			fabric := sim.New(l, model, sim.Options{})
+			fabric := sim.New(l, model, sim.Options{WideErrors: true})
 			fabric.Bustle()
 			if port, err = fabric.Attach(""); err == nil && c.Every > 0 {
 				fabric.Misbehave(c.Every, func(what string) { console.Info().Msg("simulator: " + what) })

@@ -77,32 +77,61 @@ const (
 		1<<mad.LocalLinkIntegrityErrors | 1<<mad.ExcessiveBufferOverruns
 )
 
-// Reading is what a port's agent answered.
+// Agent says which counters a performance agent offers in PortCounters, and which in PortCountersExtended.
+type Agent struct{ narrow, wide Set }
+
+// AgentOf reads an agent's capabilities. One that tells none has the basic counters.
+func AgentOf(info mad.ClassPortInfo) (a Agent) {
+	if a.narrow = 1<<mad.XmitWait - 1; info.Capabilities&mad.PerfCapXmitWait != 0 {
+		a.narrow |= 1 << mad.XmitWait
+	}
+	if info.Capabilities&mad.PerfCapExtended != 0 {
+		a.wide = traffic | casts
+	} else if info.Capabilities&mad.PerfCapExtendedNoIETF != 0 {
+		a.wide = traffic
+	}
+	if a.wide != 0 && info.Capabilities2&mad.PerfCap2WideErrors != 0 {
+		a.wide |= a.narrow | 1<<mad.XmitWait
+	}
+	a.narrow &^= a.wide
+	return a
+}
+
+// Reading is what a port's agent has answered so far.
 type Reading struct {
-	values    [Count]uint64
-	has, wide Set
+	Agent
+	values [Count]uint64
+	has    Set
 }
 
-// Basic takes in PortCounters, from an agent with the given capabilities.
-func (r *Reading) Basic(data []byte, capabilities uint16) {
-	var p mad.PortCounters
-	p.Decode(data)
-	copy(r.values[:], p.Values[:])
-	if r.has = 1<<mad.XmitWait - 1; capabilities&mad.PerfCapXmitWait != 0 {
-		r.has |= 1 << mad.XmitWait
+// Next is the attribute to ask for, if any is left.
+func (r *Reading) Next() (mad.Attribute, bool) {
+	if r.narrow&^r.has != 0 {
+		return mad.AttrPortCounters, true
+	}
+	return mad.AttrPortCountersExtended, r.wide&^r.has != 0
+}
+
+// Take takes in the answer to Next.
+func (r *Reading) Take(data []byte) {
+	if next, _ := r.Next(); next == mad.AttrPortCounters {
+		var p mad.PortCounters
+		p.Decode(data)
+		r.keep(r.narrow, p.Values[:])
+	} else {
+		var p mad.PortCountersExtended
+		p.Decode(data)
+		r.keep(r.wide, p.Values[:])
 	}
 }
 
-// Extended takes in PortCountersExtended, after Basic.
-func (r *Reading) Extended(data []byte, capabilities uint16) {
-	var p mad.PortCountersExtended
-	p.Decode(data)
-	copy(r.values[mad.XmitData:], []uint64{p.XmitData, p.RcvData, p.XmitPackets, p.RcvPackets})
-	copy(r.values[mad.UnicastXmitPackets:], []uint64{p.UnicastXmit, p.UnicastRcv, p.MulticastXmit, p.MulticastRcv})
-	if r.wide = traffic; capabilities&mad.PerfCapExtended != 0 {
-		r.wide |= casts
+func (r *Reading) keep(offered Set, values []uint64) {
+	r.has |= offered
+	for c, value := range values {
+		if offered.Has(mad.Counter(c)) {
+			r.values[c] = value
+		}
 	}
-	r.has |= r.wide
 }
 
 // Port is what is known of one port's counters. The zero Port has never been read.
@@ -190,9 +219,9 @@ func (t *trend) note(over, blind bool) {
 
 // Node is the counters of one node.
 type Node struct {
-	Capabilities *uint16 // of its agent; nil until it has been asked
-	Ports        []Port  // by number
-	Seen         time.Time
+	Agent Agent  // zero until it has been asked
+	Ports []Port // by number
+	Seen  time.Time
 }
 
 // Table is the result of a pass, with what earlier ones found of nodes that are away. It never changes.

@@ -16,6 +16,9 @@ const (
 	PerfCapXmitWait       = 1 << 12
 )
 
+// PerfCap2WideErrors, in Capabilities2, says that PortCountersExtended has the error and wait counters too.
+const PerfCap2WideErrors = 1 << 1
+
 // Counter is one of the counters in PortCounters. Its number is its bit in Select.
 type Counter uint8
 
@@ -103,13 +106,11 @@ func (p *PortCounters) layout(c *cursor) {
 	p.Select = uint32(high)<<16 | uint32(low)
 }
 
-// PortCountersExtended holds the traffic counters of one port in 64 bits. Select has a bit for each, in order.
+// PortCountersExtended holds the counters of one port in 64 bits, as far as its agent offers them.
 type PortCountersExtended struct {
 	Port   uint8
-	Select uint16
-
-	XmitData, RcvData, XmitPackets, RcvPackets           uint64
-	UnicastXmit, UnicastRcv, MulticastXmit, MulticastRcv uint64
+	Select uint16 // a bit for each counter of data and packets, in order
+	Values [MulticastRcvPackets + 1]uint64
 }
 
 // Decode reads the attribute from b.
@@ -123,9 +124,9 @@ func (p *PortCountersExtended) layout(c *cursor) {
 	field(c, &p.Port, 8)
 	field(c, &p.Select, 16)
 	c.reserved(32)
-	for _, v := range [...]*uint64{
-		&p.XmitData, &p.RcvData, &p.XmitPackets, &p.RcvPackets, &p.UnicastXmit, &p.UnicastRcv, &p.MulticastXmit, &p.MulticastRcv,
-	} {
-		field(c, v, 64)
+	for _, run := range [...][2]Counter{{XmitData, RcvPackets}, {UnicastXmitPackets, MulticastRcvPackets}, {SymbolErrors, VL15Dropped}, {XmitWait, XmitWait}} {
+		for counter := run[0]; counter <= run[1]; counter++ {
+			field(c, &p.Values[counter], 64)
+		}
 	}
 }
