@@ -41,3 +41,25 @@ partitions:
 		t.Errorf("with a shorter map: %s", changes)
 	}
 }
+
+func TestANewNameMapMovesHostsBetweenPartitions(t *testing.T) {
+	w := simtest.New(t, "ft2:4", 1, sim.Options{})
+	c := governed(t, `
+groups: {gpus: {names: "gpu*"}}
+partitions: [{name: open, pkey: 0x10, secured: false, members: gpus=full}]
+`)
+	first, second := w.GUID("node00003"), w.GUID("node00004")
+	c.Names = map[mad.GUID]string{first: "gpu1"}
+	m := w.BringUp(c)
+	if m.Rename(c.Names) || !m.Rename(map[mad.GUID]string{second: "gpu2"}) {
+		t.Error("it cannot tell a new map from the old")
+	}
+	m.Settle()
+	if changes := fmt.Sprint(simtest.Of[*events.NodeChanged](m.News())); changes != "[gpu1 is now called node00003 node00004 is now called gpu2]" {
+		t.Errorf("the changes are %s", changes)
+	}
+	if f := w.Snapshot(); len(f.ByGUID(first).Ports[1].PKeys) != 1 || len(f.ByGUID(second).Ports[1].PKeys) != 2 {
+		t.Errorf("they hold %v and %v", f.ByGUID(first).Ports[1].PKeys, f.ByGUID(second).Ports[1].PKeys)
+	}
+	m.RequireSound()
+}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -64,6 +65,27 @@ func TestDoctorAndNames(t *testing.T) {
 		expect(t, 0, "attic", "discover", "--ibsim", fabric.Socket, "--node", "node00005", "--via", via, "--node-name-map", names)
 	}
 	expect(t, 0, "SwitchName=attic", "topology", "ft2:4", "--format", "slurm", "--node-name-map", names)
+}
+
+func TestTheNameMapIsReadAgainWithoutAConfiguration(t *testing.T) {
+	f, _ := shapes.Generate("ft2:4")
+	guid, names := f.Node(f.Match("spine1")[0].Node).GUID, testenv.File(t, "names", `0x1 "away"`)
+	d := startDaemon(t, "run", "--ibsim", simtest.Serve(t, "ft2:4", sim.Options{}).Name, "--node-name-map", names, "--verbose")
+	d.await("SUBNET UP")
+	write := func(text string) {
+		if err := os.WriteFile(names, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write(fmt.Sprintf("%v \"attic\"\n", guid))
+	d.expect(0, "changed: the node name map", "apply")
+	d.await("spine1 is now called attic")
+	write("attic\n")
+	d.expect(exitFailed, "no node name map", "apply")
+	d.expect(0, "attic", "topology")
+	write(`0x1 "away"`)
+	d.expect(0, "changed: the node name map", "apply")
+	d.await("attic is now called spine1")
 }
 
 func TestSystemdHearsFromMasterAndStandby(t *testing.T) {

@@ -8,8 +8,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Weft on {{ $labels.instance }} does not answer. The fabric runs on, but this manager repairs nothing."
-      - alert: WeftNotReady
-        expr: weft_ready == 0
+      - alert: WeftSubnetNotUp
+        expr: weft_master + weft_passive == 0
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -45,6 +45,7 @@ type Status struct {
 // Live is what only a running manager knows.
 type Live struct {
 	Activity string `json:"activity"` // such as discovering or idle
+	Ready    bool   `json:"ready"`    // see Status.Ready
 	SMPs     uint64 `json:"smps"`
 	Retries  uint64 `json:"retries"`
 	Timeouts uint64 `json:"timeouts"`
@@ -162,5 +163,5 @@ func (s Status) Passive() bool {
 	return s.Live != nil && (s.Live.Activity == "observing" || s.Live.Activity == "standing by")
 }
 
-// Ready reports whether the manager is doing its job, whatever the fabric's own faults.
-func (s Status) Ready() bool { return s.Running && s.Stopped == nil && (s.Up != nil || s.Passive()) }
+// Ready reports whether the manager has finished starting up. It says nothing of the fabric's health.
+func (s Status) Ready() bool { return s.Live != nil && s.Live.Ready }

@@ -38,10 +38,11 @@ type Options struct {
 	HTTP    web.Options
 	Console zerolog.Logger
 
-	// A configuration is read again from Files, by Load, at each Hangup.
-	Files  config.Files
-	Load   func(config.Files) (*config.Config, error)
-	Hangup <-chan os.Signal
+	// A configuration is read again from Files, by Load, at each Hangup, and so is the NameMap.
+	Files   config.Files
+	NameMap string
+	Load    func(config.Files) (*config.Config, error)
+	Hangup  <-chan os.Signal
 
 	applied func(*config.Config) // sees each that takes effect, on the loop
 }
@@ -125,7 +126,7 @@ func manage(ctx context.Context, o Options) (err error) {
 			listen(listening, server, console)
 			manager.Start()
 			console.progress(l, manager)
-			notifySystemd(l, manager)
+			notifySystemd(l, server.Live)
 		}
 	})
 	if err != nil {
@@ -164,9 +165,14 @@ func within(patience time.Duration, finish func() error) error {
 }
 
 func serve(state string, parts control.Manager, manager *replay.Host) *control.Server {
+	ready := false
 	parts.Live = func() control.Live {
 		s := manager.Status()
-		return control.Live{Activity: s.Phase, SMPs: s.SMPs.Sent, Retries: s.SMPs.Retries, Timeouts: s.SMPs.Timeouts, Traps: s.Traps, Managers: manager.Managers(), Peers: manager.Peers()}
+		ready = ready || manager.Ready() // later work, such as a repair, is no new start
+		return control.Live{
+			Activity: s.Phase, Ready: ready, SMPs: s.SMPs.Sent, Retries: s.SMPs.Retries, Timeouts: s.SMPs.Timeouts, Traps: s.Traps,
+			Managers: manager.Managers(), Peers: manager.Peers(),
+		}
 	}
 	parts.Own = func() *fabric.Fabric { return manager.Own() }
 	server := control.NewServer(state, parts)

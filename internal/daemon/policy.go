@@ -11,6 +11,7 @@ import (
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/control"
+	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/internal/replay"
@@ -46,7 +47,26 @@ type reloader struct {
 }
 
 func (r *reloader) apply(ctx context.Context, request ApplyRequest) (*policy.Changes, error) {
-	c, err := r.read(request.Over(*r.files.Load()))
+	names, err := formats.ReadNames(r.NameMap)
+	if err != nil {
+		return nil, err
+	}
+	files, changes := request.Over(*r.files.Load()), &policy.Changes{}
+	if files != (config.Files{}) || r.NameMap == "" {
+		changes, err = r.applyFiles(ctx, files, request)
+	}
+	if changes != nil && r.NameMap != "" {
+		r.loop.Do(func() {
+			if r.manager.Rename(names) {
+				changes.Sections = append(changes.Sections, "the node name map")
+			}
+		})
+	}
+	return changes, err
+}
+
+func (r *reloader) applyFiles(ctx context.Context, files config.Files, request ApplyRequest) (*policy.Changes, error) {
+	c, err := r.read(files)
 	given := c // without the tenants, which the log keeps
 	var before *events.PolicyApplied
 	changes, err := control.Await(ctx, r.loop, func(done func(*policy.Changes, error)) {

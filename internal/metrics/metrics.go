@@ -54,8 +54,9 @@ func (*Sample) Describe(chan<- *prometheus.Desc) {}
 // Collect implements prometheus.Collector.
 func (s *Sample) Collect(out chan<- prometheus.Metric) {
 	c, smps, sa := collector(out), s.Manager.SMPs, s.Manager.SA
-	c.gauge("ready", "1 if the subnet is up, or the manager is observing or standing by.", truth(s.Status.Ready()))
-	c.gauge("master", "1 if this manager is the master of a subnet that is up.", truth(s.Status.Ready() && !s.Status.Passive()))
+	c.gauge("ready", "1 once the manager has finished starting up.", truth(s.Status.Ready()))
+	c.gauge("passive", "1 while the manager is observing or standing by.", truth(s.Status.Passive()))
+	c.gauge("master", "1 if this manager is the master of a subnet that is up.", truth(s.Status.Up != nil && s.Status.Stopped == nil && !s.Status.Passive()))
 	c.gauge("switches", "Switches in the fabric.", float64(s.Status.Switches))
 	c.gauge("adapters", "Adapters and routers in the fabric.", float64(s.Status.Adapters))
 	c.gauge("links", "Links in the fabric.", float64(s.Status.Links))

@@ -18,6 +18,7 @@ import (
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/capture"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // DefaultLimit bounds a recording, in bytes.
@@ -98,6 +99,12 @@ func (h *Host) Apply(c *config.Config, reason string, discard bool, done func(*p
 func (h *Host) Automate(step actors.RuleStep, done func(struct{}, error)) {
 	done = awaited(h, done)
 	h.give(order{Automate: &step}, func(m *actors.Manager) { m.Automate(step, func(err error) { done(struct{}{}, err) }) })
+}
+
+// Rename is the manager's.
+func (h *Host) Rename(names map[mad.GUID]string) (differs bool) {
+	h.give(order{Rename: &names}, func(m *actors.Manager) { differs = m.Rename(names) })
+	return differs
 }
 
 // Level is the manager's.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/internal/policy"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // order is a call of one of the manager's methods, as it is recorded. Exactly one field is set.
@@ -23,6 +24,7 @@ type order struct {
 	RefusePolicy *failure             `json:"refuse_policy,omitzero"`
 	Automate     *actors.RuleStep     `json:"automate,omitzero"`
 	Level        *actors.LevelRequest `json:"level,omitzero"`
+	Rename       *map[mad.GUID]string `json:"rename,omitzero"`
 	Cables       *string              `json:"cables,omitzero"`
 	Hear         *greeting            `json:"hear,omitzero"`
 	News         *news                `json:"news,omitzero"` // stands for no method, but for a call from the link to the peers
@@ -52,6 +54,8 @@ func (o order) repeat(m *actors.Manager, started bool) func() {
 		return func() { m.Automate(*o.Automate, func(error) {}) }
 	case o.Level != nil:
 		return func() { m.Level(*o.Level, func(*actors.Level, error) {}) }
+	case o.Rename != nil:
+		return func() { m.Rename(*o.Rename) }
 	case o.Cables != nil:
 		return func() { m.Cables(*o.Cables, func([]actors.Cable, error) {}) }
 	case o.Hear != nil:
