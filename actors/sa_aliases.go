@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/internal/sa"
 	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -24,6 +25,9 @@ type aliases struct {
 
 func (a *aliases) changing(e *events.AliasSet) {
 	a.owe(e)
+	if a.governor.policy.HasGroup(policy.Hypervisors) {
+		a.loop.Soon(func() { a.rekey(e.Port.GUID) })
+	}
 	at := a.model.ByPortGUID(e.PortGUID)
 	if !at.Valid() || !a.model.Port(at).Active && at.Port != 0 {
 		return // its aliases were reported with it
@@ -35,6 +39,13 @@ func (a *aliases) changing(e *events.AliasSet) {
 	}
 	if e.GUID != 0 {
 		a.reports.service(mad.TrapPortInService, a.model.Port(at), e.GUID)
+	}
+}
+
+// rekey gives a hypervisor the P_Keys of the aliases that it now has.
+func (a *aliases) rekey(node mad.GUID) {
+	if dev := a.discovery.devices[node]; dev != nil && dev.committed && a.mayWrite() {
+		a.activation.add(dev)
 	}
 }
 

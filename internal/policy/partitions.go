@@ -175,7 +175,7 @@ func (v *View) PKeys(at fabric.End) []mad.PKey {
 	if guid == v.Self && held[0].as == Limited {
 		held[0].as = Full // or no limited member could reach the administrator
 	}
-	return keysOf(held, first)
+	return keysOf(v.lend(held, guid, proven), first)
 }
 
 type holding struct {

@@ -55,3 +55,29 @@ func (p *Policy) admitTenants() error {
 	}
 	return nil
 }
+
+// Hypervisors is the group of the ports that get the keys of their alias GUIDs.
+// Others do not, since any host can ask the administrator for any alias that is free.
+const Hypervisors = "hypervisors"
+
+// lend adds to what a port holds the keys of its aliases, if it is in the given sets and they make it a hypervisor.
+func (v *View) lend(held []holding, port mad.GUID, in []set) []holding {
+	aliases := v.Fabric.Aliases(port)
+	if id, defined := v.sets.named[Hypervisors]; len(aliases) == 0 || !defined || !slices.Contains(in, id) {
+		return held
+	}
+	for _, alias := range aliases {
+		for _, id := range v.sets.closure(slices.Clone(v.sets.ports[alias.GUID])) {
+			g := v.sets.grants[id]
+			if g.Partition == nil || g.as == "" {
+				continue // index 0 stays the hypervisor's own
+			}
+			if i := slices.IndexFunc(held, func(h holding) bool { return h.key == g.PKey }); i < 0 {
+				held = append(held, holding{g.PKey, g.as})
+			} else if held[i].as != g.as {
+				held[i].as = Both
+			}
+		}
+	}
+	return held
+}

@@ -6,9 +6,11 @@ import (
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -67,4 +69,44 @@ func TestNoTenantsWithoutPartitions(t *testing.T) {
 	m := start(t, "ft2:8", withToken(t))
 	m.ufm(http.StatusUnprocessableEntity, "partitions first", addGUIDs, `{"pkey": "0x000A", "guids": ["1"]}`)
 	m.holds("node00009", 0xffff)
+}
+
+// deaf is a host that needs no answers.
+type deaf struct{}
+
+func (deaf) Receive(transport.Packet) {}
+func (deaf) Fail(error)               {}
+
+func TestOnlyAHypervisorGetsTheKeysOfItsAliases(t *testing.T) {
+	o := withToken(t)
+	o.Files.Config = testenv.File(t, "weft.yaml", `
+groups: {hypervisors: {names: "leaf2:2"}}
+partitions: [{name: storage, pkey: 0x20, members: [switches=full]}]`)
+	m := start(t, "ft2:8", o)
+	ports := map[string]*sim.Port{}
+	alias := func(host string, method mad.Method, guid mad.GUID) {
+		m.on(func(f *sim.Fabric) (err error) {
+			if ports[host] == nil {
+				if ports[host], err = f.Attach(host); err != nil {
+					return err
+				}
+				ports[host].Listen(deaf{})
+			}
+			info := ports[host].PortInfo()
+			record := &mad.GUIDInfoRecord{LID: info.LID, GUIDs: mad.GUIDBlock{1: guid}}
+			request := mad.NewSARequest(method, record, mad.RecordLID|mad.GUIDInfoRecordBlock|mad.GUIDInfoRecordGUID0<<1, 0)
+			return ports[host].Send(transport.Packet{Address: transport.Address{LID: info.MasterSMLID, QP: 1, QKey: transport.GSIQKey}, MAD: request, Timeout: time.Minute})
+		})
+	}
+	const add = `{"pkey": "0x000%X", "index0": true, "ip_over_ib": true, "membership": "full", "guids": ["0200000000000001","0200000000000002"]}`
+	m.ufm(http.StatusOK, "", addGUIDs, fmt.Sprintf(add, 10))
+	alias("node00010", mad.Set, 0x0200000000000002)
+	alias("node00009", mad.Set, 0x0200000000000001)
+	m.await(`"pkeys":[32767,32778]`, "POST /v1/node", `{"node": "node00009"}`)
+	m.await("0x0200000000000002", "POST /v1/events", `{"kinds": ["alias.set"]}`)
+	m.ufm(http.StatusOK, "", addGUIDs, fmt.Sprintf(add, 11))
+	m.holds("node00009", 0x7fff, 0x800a, 0x800b)
+	m.holds("node00010", 0x7fff)
+	alias("node00009", mad.Delete, 0)
+	m.await(`"pkeys":[32767]`, "POST /v1/node", `{"node": "node00009"}`)
 }
