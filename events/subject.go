@@ -44,3 +44,8 @@ func (f Fabric) RuleSubject(topic string) string { return "weft." + string(f) + 
 
 // SnapshotSubject is where the manager answers requests for snapshots.
 func (f Fabric) SnapshotSubject() string { return "weft." + string(f) + ".snapshot" }
+
+// ControlSubject is where the manager takes a command, in an account apart from the stream's.
+func (f Fabric) ControlSubject(command string) string {
+	return "weft." + string(f) + ".control." + command
+}

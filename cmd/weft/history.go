@@ -26,6 +26,10 @@ type historyFlags struct {
 	NATSCert     string `name:"nats-cert" help:"A client certificate." placeholder:"FILE"`
 	NATSKey      string `name:"nats-key" help:"Its key." placeholder:"FILE"`
 	NATSReplicas uint8  `name:"nats-replicas" help:"Copies of a new stream (default: 3 on a cluster)." placeholder:"N"`
+
+	NATSControl      bool   `name:"nats-control" help:"Take commands over NATS, in an account apart from the stream's."`
+	NATSControlURL   string `name:"nats-control-url" help:"The outside servers again, with a user of that account." env:"WEFT_NATS_CONTROL_URL" placeholder:"URL,..."`
+	NATSControlCreds string `name:"nats-control-creds" help:"Or credentials for that account." placeholder:"FILE"`
 }
 
 func (f historyFlags) store() store.Options {
@@ -35,6 +39,7 @@ func (f historyFlags) store() store.Options {
 func (f historyFlags) bus() bus.Options {
 	return bus.Options{
 		Fabric: f.FabricName, MaxBytes: int64(f.StreamMaxSize), Port: int(f.NATSPort),
+		Control: bus.Control{On: f.NATSControl, URL: f.NATSControlURL, Credentials: f.NATSControlCreds},
 		Outside: bus.Outside{
 			URL: f.NATSURL, Credentials: f.NATSCreds, CA: f.NATSCA, Cert: f.NATSCert, Key: f.NATSKey, Replicas: int(f.NATSReplicas),
 		},

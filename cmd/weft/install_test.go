@@ -69,7 +69,7 @@ func TestDoctorAndNames(t *testing.T) {
 
 func TestTheNameMapIsReadAgainWithoutAConfiguration(t *testing.T) {
 	f, _ := shapes.Generate("ft2:4")
-	guid, names := f.Node(f.Match("spine1")[0].Node).GUID, testenv.File(t, "names", `0x1 "away"`)
+	guid, names := f.Node(f.Match("spine1")[0].Node).GUID, testenv.File(t, "names", `0x0002c90300001234 "away"`)
 	d := startDaemon(t, "run", "--ibsim", simtest.Serve(t, "ft2:4", sim.Options{}).Name, "--node-name-map", names, "--verbose")
 	d.await("SUBNET UP")
 	write := func(text string) {
@@ -83,7 +83,7 @@ func TestTheNameMapIsReadAgainWithoutAConfiguration(t *testing.T) {
 	write("attic\n")
 	d.expect(exitFailed, "no node name map", "apply")
 	d.expect(0, "attic", "topology")
-	write(`0x1 "away"`)
+	write(`0x0002c90300001234 "away"`)
 	d.expect(0, "changed: the node name map", "apply")
 	d.await("attic is now called spine1")
 }

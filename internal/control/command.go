@@ -3,9 +3,11 @@ package control
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"reflect"
+	"strings"
 
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/store"
@@ -47,12 +49,42 @@ type Operation struct {
 	Access         Access
 	Summary        string
 	Request, Reply reflect.Type
+
+	answer func(context.Context, []byte) ([]byte, error) // nil if the reply is a stream
 }
 
-// Publish is Handle for a command that the HTTP API offers too. One that names a file must not be.
+// Publish is Handle for a command that the HTTP API and NATS offer too. One that names a file must not be.
 func Publish[Request, Reply any](s *Server, c Command[Request, Reply], access Access, summary string, handle func(context.Context, Request) (Reply, error)) {
 	Handle(s, c, handle)
-	s.public = append(s.public, Operation{string(c), access, summary, reflect.TypeFor[Request](), reflect.TypeFor[Reply]()})
+	answer := func(ctx context.Context, text []byte) ([]byte, error) {
+		request, err := decode[Request](text)
+		if err != nil {
+			return nil, err
+		}
+		reply, err := handle(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(reply)
+	}
+	s.public = append(s.public, Operation{string(c), access, summary, reflect.TypeFor[Request](), reflect.TypeFor[Reply](), answer})
+}
+
+// Streams reports whether the reply is a series of lines, and not one value.
+func (o Operation) Streams() bool { return o.answer == nil }
+
+// Answer carries out a published command that has one reply, for a caller that does not speak HTTP.
+func (s *Server) Answer(ctx context.Context, name string, request []byte) ([]byte, error) {
+	var offered []string
+	for _, o := range s.public {
+		if o.Streams() {
+			continue
+		} else if o.Name == name {
+			return o.answer(ctx, request)
+		}
+		offered = append(offered, o.Name)
+	}
+	return nil, fmt.Errorf("there is no command %.60q: use one of %s", name, strings.Join(offered, ", "))
 }
 
 // Operations lists the published commands.

@@ -78,7 +78,7 @@ func NewServer(state string, m Manager) *Server {
 	route(s, "events", "application/jsonl", s.writeEvents)
 	s.public = append(s.public, Operation{
 		"events", Reads, "Events, one a line. When following, a line with a bare number says how far the log has been searched.",
-		reflect.TypeFor[search](), reflect.TypeFor[events.Event](),
+		reflect.TypeFor[search](), reflect.TypeFor[events.Event](), nil,
 	})
 	route(s, "backup", "application/x-tar", func(ctx context.Context, _ struct{}, w http.ResponseWriter) error {
 		s.settle(ctx)
@@ -120,11 +120,11 @@ func route[Request any](s *Server, name, contentType string, serve func(context.
 	s.mux.HandleFunc("POST /v1/"+name, func(w http.ResponseWriter, r *http.Request) {
 		var request Request
 		text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
-		if err == nil && len(text) > 0 {
-			err = decodeStrictly(text, &request)
+		if err == nil {
+			request, err = decode[Request](text)
 		}
 		if err != nil {
-			http.Error(w, fmt.Sprintf("the running manager cannot read the request: %v", err), http.StatusBadRequest)
+			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
 		w.Header().Set("Content-Type", contentType)
@@ -140,11 +140,20 @@ func route[Request any](s *Server, name, contentType string, serve func(context.
 	})
 }
 
-// decodeStrictly refuses a field that it does not know, lest a manager carry out only half of a later release's command.
-func decodeStrictly(text []byte, request any) error {
+// decode refuses a field that it does not know, and a second value, lest a manager carry out only half of a command.
+func decode[Request any](text []byte) (request Request, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	return decoder.Decode(request)
+	if decoder.More() {
+		err = decoder.Decode(&request)
+	}
+	if err == nil && len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0 {
+		err = errors.New("it must be one JSON value")
+	}
+	if err != nil {
+		err = fmt.Errorf("the running manager cannot read the request: %w", err)
+	}
+	return request, err
 }
 
 type trackedWriter struct {

@@ -80,6 +80,7 @@ func (s Status) faults() []string {
 	add(len(s.Problems) > 0, english.Plural(len(s.Problems), "problem", ""))
 	add(s.LogError != "", "the log is failing")
 	add(s.Stream != nil && s.Stream.Error != "", "the stream is failing")
+	add(s.Stream != nil && s.Stream.ControlError != "", "NATS control is failing")
 	add(s.Live != nil && slices.ContainsFunc(s.Live.Peers, func(p events.Peer) bool { return p.Error != "" }), "a peer is out of touch")
 	return faults
 }
@@ -118,7 +119,7 @@ func (s Status) String() string {
 	}
 	row("Log", "%s", joined(fmt.Sprintf("events %d to %d, %s", min(s.Log.Start+1, s.Log.Head.Seq), s.Log.Head.Seq, humanize.IBytes(uint64(s.Log.Bytes))), s.LogError))
 	if s.Stream != nil {
-		row("Stream", "%s", joined(fmt.Sprintf("%s, %d behind", cmp.Or(s.Stream.URL, "no server yet"), s.Stream.Lag), s.Stream.Error))
+		row("Stream", "%s", joined(fmt.Sprintf("%s, %d behind", cmp.Or(s.Stream.URL, "no server yet"), s.Stream.Lag), cmp.Or(s.Stream.Error, s.Stream.ControlError)))
 	}
 	for _, p := range s.Problems[:min(len(s.Problems), maxListed)] {
 		row("Problem", "%s", p.Text)

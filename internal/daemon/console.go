@@ -103,9 +103,14 @@ func (c *console) level(body events.Body) zerolog.Level {
 
 func (c *console) stream(s bus.Status) {
 	c.queue(func() {
-		if s.Error != "" {
+		switch {
+		case s.Error != "":
 			c.logger.Warn().Msgf("events are not reaching NATS: %s", s.Error)
-		} else {
+		case s.ControlError != "":
+			c.logger.Warn().Msg(s.ControlError)
+		case s.Control:
+			c.logger.Info().Msg("commands are taken over NATS")
+		default:
 			c.logger.Info().Msgf("events are on NATS at %s", s.URL)
 		}
 	})

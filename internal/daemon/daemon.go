@@ -132,6 +132,7 @@ func manage(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
+	stream.Serve(server.Answer)
 	if site != nil {
 		site.Serve(backend)
 		defer site.Close() // before the log is

@@ -7,7 +7,6 @@ import (
 
 	"github.com/invopop/jsonschema"
 
-	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/control"
 	"github.com/weft-fabric/weft/internal/schema"
 )
@@ -26,7 +25,7 @@ func (b *Backend) describe(w http.ResponseWriter, _ *http.Request) {
 	paths := object{}
 	for _, o := range b.Server.Operations() {
 		mediaType, security := "application/json", []object{{"bearer": []string{}}, {"basic": []string{}}}
-		if o.Reply == reflect.TypeFor[events.Event]() {
+		if o.Streams() {
 			mediaType = "application/jsonl"
 		}
 		if o.Access == control.Reads {

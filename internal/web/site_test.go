@@ -11,13 +11,17 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/weft-fabric/weft/events/stream"
 	"github.com/weft-fabric/weft/internal/daemon"
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/internal/web"
 	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/transport/bus"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -64,8 +68,35 @@ func TestWhoMayDoWhat(t *testing.T) {
 	}
 	m.expect(http.StatusOK, `"holds":[]`, "POST /v1/status", "")
 	m.expect(http.StatusBadRequest, "unknown field", "POST /v1/view", `{"when": "1"}`)
+	m.expect(http.StatusBadRequest, "one JSON value", "POST /v1/operate", drain+drain, "Authorization", "Bearer "+token)
 	m.expect(http.StatusOK, "is drained", "POST /v1/operate", drain, "Authorization", "Bearer "+token)
 	m.expect(http.StatusOK, `"state":"held"`, "POST /v1/view", "")
+}
+
+func TestNATSAndHTTPGiveTheSameAnswers(t *testing.T) {
+	o := withToken(t)
+	o.State, o.Bus.Control.On = t.TempDir(), true
+	m := start(t, "ft2:8", o)
+	m.await(`"control":true`, "POST /v1/status", "")
+	text, err := os.ReadFile(filepath.Join(o.State, bus.OperatorFile))
+	m.must(err)
+	access := decode[stream.Access](m, string(text))
+	conn, err := nats.Connect(access.URL, nats.UserInfo(access.User, access.Password))
+	m.must(err)
+	defer conn.Close()
+	ask := func(name, request string) string {
+		reply, err := conn.Request(access.Fabric.ControlSubject(name), []byte(request), time.Minute)
+		m.must(err)
+		return string(reply.Data)
+	}
+	for name, words := range map[string]string{"operate": "is drained", "apply": "no command", "events": "no command", "view": "unknown field"} {
+		if reply := ask(name, drain); !strings.Contains(reply, words) {
+			t.Errorf("%s: %s", name, reply)
+		}
+	}
+	const trace = `{"from": "node00001", "to": "node00009"}`
+	m.expect(http.StatusOK, ask("trace", trace), "POST /v1/trace", trace)
+	m.expect(http.StatusOK, `"action":"drain"`, "POST /v1/status", "")
 }
 
 func TestTLSAdmitsTheCertificatesNames(t *testing.T) {

@@ -41,13 +41,15 @@ type Options struct {
 	// Outside, if it has a URL, replaces the embedded server.
 	Outside Outside
 
+	Control Control
+
 	// Busy, if set, reports that the manager needs its core though it may be making no events. It is called on the bus's goroutine.
 	Busy func() bool
 
 	// Held starts the bus as Hold(true) would.
 	Held bool
 
-	// Changed is called, on the bus's goroutine, when the address or the error in its Status changes.
+	// Changed is called, on one of the bus's goroutines, when anything in its Status changes but the counts.
 	Changed func(Status)
 }
 
@@ -57,6 +59,9 @@ type Status struct {
 	Published uint64 `json:"published"`
 	Lag       uint64 `json:"lag"` // durable events that are not yet published
 	Error     string `json:"error,omitzero"`
+
+	Control      bool   `json:"control,omitzero"` // commands are being taken
+	ControlError string `json:"control_error,omitzero"`
 }
 
 // Bus is a running publisher, with its server if that is embedded.
@@ -68,6 +73,8 @@ type Bus struct {
 	closing chan struct{}
 	done    chan struct{}
 	conn    atomic.Pointer[nats.Conn] // while there is one
+
+	answerer atomic.Pointer[Answerer]
 
 	mu        sync.Mutex
 	status    Status
@@ -81,7 +88,7 @@ var errRestart = errors.New("the bus was told to start again")
 // Start checks the options, and does all else in the background.
 func Start(state string, log *store.Log, o Options) (*Bus, error) {
 	o.Fabric, o.MaxBytes = cmp.Or(o.Fabric, events.DefaultFabric), cmp.Or(o.MaxBytes, DefaultMaxBytes)
-	if err := cmp.Or(o.Fabric.Validate(), o.Outside.validate()); err != nil {
+	if err := cmp.Or(o.Fabric.Validate(), o.Outside.validate(), o.Control.validate(o.Outside)); err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
@@ -143,14 +150,11 @@ func (b *Bus) Status() Status {
 	return s
 }
 
-func (b *Bus) report(url string, err error) {
-	next := Status{URL: url}
-	if err != nil {
-		next.Error = err.Error()
-	}
+func (b *Bus) report(change func(*Status)) {
 	b.mu.Lock()
-	changed := next != b.status
-	b.status = next
+	before := b.status
+	change(&b.status)
+	changed := b.status != before
 	b.mu.Unlock()
 	if changed && b.options.Changed != nil {
 		b.options.Changed(b.Status())
@@ -181,7 +185,8 @@ func (b *Bus) run(ctx context.Context) {
 		if errors.Is(err, errRestart) {
 			continue
 		}
-		if b.report(b.options.Outside.redacted(), err); b.position() != before {
+		b.report(func(s *Status) { *s = Status{URL: b.options.Outside.redacted(), Error: err.Error()} })
+		if b.position() != before {
 			delay = firstRetry
 		}
 		select {
@@ -197,6 +202,21 @@ type link struct {
 	conn  *nats.Conn
 	url   string
 	close func()
+
+	control func(context.Context, ...nats.Option) (*nats.Conn, error) // connects to the account for commands
+}
+
+// fragile are the options of a connection that ends, and says why, at its first failure.
+func fragile(name string, failed context.CancelCauseFunc) []nats.Option {
+	return []nats.Option{
+		nats.Name(name), nats.NoReconnect(),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if !errors.Is(err, nats.ErrSlowConsumer) { // that only sheds requests
+				failed(err)
+			}
+		}),
+		nats.ClosedHandler(func(c *nats.Conn) { failed(cmp.Or(c.LastError(), nats.ErrConnectionClosed)) }),
+	}
 }
 
 // session publishes over one connection, until that fails or the bus closes.
@@ -204,7 +224,7 @@ func (b *Bus) session(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	if released := b.admit(cancel); released != nil {
-		b.report(b.options.Outside.redacted(), nil)
+		b.report(func(s *Status) { *s = Status{URL: b.options.Outside.redacted()} })
 		select {
 		case <-released:
 			return errRestart
@@ -214,15 +234,9 @@ func (b *Bus) session(ctx context.Context) error {
 	}
 	connect := b.embed
 	if b.options.Outside.URL != "" {
-		connect = b.options.Outside.connect
+		connect = b.connectOutside
 	}
-	l, err := connect(ctx, nats.Name("weft"), nats.NoReconnect(),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			if !errors.Is(err, nats.ErrSlowConsumer) { // that only sheds requests for snapshots
-				cancel(err)
-			}
-		}),
-		nats.ClosedHandler(func(c *nats.Conn) { cancel(cmp.Or(c.LastError(), nats.ErrConnectionClosed)) }))
+	l, err := connect(ctx, fragile("weft", cancel)...)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
@@ -238,7 +252,8 @@ func (b *Bus) session(ctx context.Context) error {
 	defer stopServing()
 	b.conn.Store(l.conn)
 	defer b.conn.Store(nil)
-	b.report(l.url, nil)
+	b.report(func(s *Status) { *s = Status{URL: l.url} })
+	defer b.serveControl(ctx, l)()
 	if err := p.follow(ctx); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}

@@ -39,6 +39,12 @@ accounts {
     mappings: {"$JS.API.>": "api.>"}
     imports: [{stream: {account: MANAGER, subject: "{events}"}}, {stream: {account: MANAGER, subject: "{rules}"}}, {imports}]
   }
+  CONTROL {
+    users: [
+      {user: control, password: "{manager}"}
+      {user: operator, password: "{operator}", permissions: {publish: ["{control}"], subscribe: ["_INBOX.>"]}}
+    ]
+  }
 }`
 
 // services are all that a subscriber may ask. In the stream's API they only read, or manage consumers.
@@ -53,7 +59,7 @@ func services(o Options) []string {
 	}
 }
 
-func serverOptions(o Options, state string, access stream.Access, managerPassword string) (*server.Options, error) {
+func serverOptions(o Options, state string, access stream.Access, operatorPassword, managerPassword string) (*server.Options, error) {
 	var allowed, exports, imports []string
 	for _, subject := range services(o) {
 		local := strings.Replace(subject, "$JS.API.", "api.", 1)
@@ -64,7 +70,7 @@ func serverOptions(o Options, state string, access stream.Access, managerPasswor
 	options := new(server.Options)
 	err := options.ProcessConfigString(strings.NewReplacer(
 		"{manager}", managerPassword, "{user}", access.User, "{password}", access.Password, "{events}", o.Fabric.Subjects(),
-		"{rules}", o.Fabric.RuleSubject(">"),
+		"{rules}", o.Fabric.RuleSubject(">"), "{operator}", operatorPassword, "{control}", o.Fabric.ControlSubject(">"),
 		"{allowed}", strings.Join(allowed, ","), "{exports}", strings.Join(exports, ","), "{imports}", strings.Join(imports, ","),
 	).Replace(accounts))
 	options.ServerName, options.Host, options.Port = "weft", loopback, freePort(cmp.Or(o.Port, portOf(access.URL)))
@@ -97,14 +103,11 @@ func freePort(wanted int) int {
 
 // embed starts a server, and tells subscribers how to reach it.
 func (b *Bus) embed(_ context.Context, connOptions ...nats.Option) (link, error) {
-	// The password lasts, so that subscribers can reconnect after a restart.
-	old, _ := stream.ReadAccess(b.state)
-	access := stream.Access{URL: old.URL, User: "subscriber", Password: old.Password, Fabric: b.options.Fabric}
-	if !generated.MatchString(access.Password) {
-		access.Password = rand.Text()
+	if !b.options.Control.On {
+		_ = os.Remove(filepath.Join(b.state, OperatorFile)) // so its user gets a password that nobody knows
 	}
-	password := rand.Text()
-	options, err := serverOptions(b.options, b.state, access, password)
+	subscribers, operators, password := b.login(stream.AccessFile, "subscriber"), b.login(OperatorFile, "operator"), rand.Text()
+	options, err := serverOptions(b.options, b.state, subscribers.Access, operators.Password, password)
 	if err == nil {
 		err = os.MkdirAll(options.StoreDir, 0o700)
 	}
@@ -115,18 +118,27 @@ func (b *Bus) embed(_ context.Context, connOptions ...nats.Option) (link, error)
 	if err != nil {
 		return link{}, fmt.Errorf("cannot start the embedded NATS server: %w", err)
 	}
-	conn, err := nats.Connect("", append(connOptions, nats.InProcessServer(s), nats.UserInfo("manager", password))...)
-	if access.URL = s.ClientURL(); err == nil && access != old {
-		err = writeAccess(b.state, access)
+	connect := func(user string, options []nats.Option) (*nats.Conn, error) {
+		return nats.Connect("", append(options, nats.InProcessServer(s), nats.UserInfo(user, password))...)
 	}
-	l := link{conn, access.URL, func() { conn.Close(); s.Shutdown(); s.WaitForShutdown() }}
+	conn, err := connect("manager", connOptions)
+	if err == nil {
+		err = subscribers.save(s.ClientURL())
+	}
+	if err == nil && b.options.Control.On {
+		err = operators.save(s.ClientURL())
+	}
+	l := link{
+		conn: conn, url: s.ClientURL(), close: func() { conn.Close(); s.Shutdown(); s.WaitForShutdown() },
+		control: func(_ context.Context, options ...nats.Option) (*nats.Conn, error) {
+			return connect("control", options)
+		},
+	}
 	if err != nil {
 		l.close()
 	}
 	return l, err
 }
-
-var generated = regexp.MustCompile(`^[A-Z2-7]{26,}$`)
 
 func startServer(options *server.Options) (*server.Server, error) {
 	s, err := server.NewServer(options)
@@ -158,14 +170,37 @@ func (fatalLogger) Noticef(string, ...any) {}
 func (fatalLogger) Debugf(string, ...any)  {}
 func (fatalLogger) Tracef(string, ...any)  {}
 
-func writeAccess(state string, access stream.Access) error {
-	draft, err := os.CreateTemp(state, stream.AccessFile+".*")
+// login is a user of the embedded server, and the file that tells of it.
+type login struct {
+	stream.Access
+	path  string
+	saved stream.Access
+}
+
+var generated = regexp.MustCompile(`^[A-Z2-7]{26,}$`)
+
+// login keeps the password that the file has, so that clients can reconnect after a restart.
+func (b *Bus) login(file, user string) login {
+	l := login{path: filepath.Join(b.state, file)}
+	text, _ := os.ReadFile(l.path)
+	_ = json.Unmarshal(text, &l.saved)
+	if l.Access = (stream.Access{URL: l.saved.URL, User: user, Password: l.saved.Password, Fabric: b.options.Fabric}); !generated.MatchString(l.Password) {
+		l.Password = rand.Text()
+	}
+	return l
+}
+
+func (l login) save(url string) error {
+	if l.URL = url; l.Access == l.saved {
+		return nil
+	}
+	draft, err := os.CreateTemp(filepath.Dir(l.path), filepath.Base(l.path)+".*")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(draft.Name())
-	if err := errors.Join(json.NewEncoder(draft).Encode(access), draft.Close()); err != nil {
+	if err := errors.Join(json.NewEncoder(draft).Encode(l.Access), draft.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), filepath.Join(state, stream.AccessFile))
+	return os.Rename(draft.Name(), l.path)
 }

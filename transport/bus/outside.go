@@ -71,7 +71,13 @@ func (o Outside) connect(ctx context.Context, options ...nats.Option) (link, err
 	if err != nil {
 		return link{}, fmt.Errorf("cannot connect: %w", err)
 	}
-	return link{conn, o.redacted(), conn.Close}, nil
+	return link{conn: conn, url: o.redacted(), close: conn.Close}, nil
+}
+
+func (b *Bus) connectOutside(ctx context.Context, options ...nats.Option) (link, error) {
+	l, err := b.options.Outside.connect(ctx, options...)
+	l.control = b.connectControl
+	return l, err
 }
 
 // Dial connects for reading. The connection ends with ctx.

@@ -20,7 +20,7 @@ const snapshotLife = 5 * time.Second
 // Requests beyond this many are dropped, and their clients ask again.
 const maxWaiting = 64
 
-// snapshots answers requests for snapshots, which are the only messages that the manager takes from NATS.
+// snapshots answers requests for snapshots, which are the only messages that the manager takes from subscribers.
 type snapshots struct {
 	*Bus
 	at     events.Position
@@ -54,9 +54,14 @@ func (b *Bus) serveSnapshots(ctx context.Context, conn *nats.Conn) (stop func(),
 	return func() { cancel(); serving.Wait() }, nil
 }
 
+// toInbox reports whether a message is a request whose reply goes to an inbox; _R_ is one in another account.
+// Any other reply subject would let the asker publish with the manager's rights.
+func toInbox(msg *nats.Msg) bool {
+	return strings.HasPrefix(msg.Reply, "_INBOX") || strings.HasPrefix(msg.Reply, "_R_.")
+}
+
 func (s *snapshots) answer(msg *nats.Msg, maxPayload int) {
-	// Any other reply subject would let the asker publish with the manager's rights. _R_ is an inbox in another account.
-	if !strings.HasPrefix(msg.Reply, "_INBOX") && !strings.HasPrefix(msg.Reply, "_R_.") {
+	if !toInbox(msg) {
 		return
 	}
 	var request stream.PageRequest
