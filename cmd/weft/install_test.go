@@ -81,7 +81,7 @@ func TestTheNameMapIsReadAgainWithoutAConfiguration(t *testing.T) {
 	d.expect(0, "changed: the node name map", "apply")
 	d.await("spine1 is now called attic")
 	write("attic\n")
-	d.expect(exitFailed, "no node name map", "apply")
+	d.expect(exitFailed, names, "apply")
 	d.expect(0, "attic", "topology")
 	write(`0x0002c90300001234 "away"`)
 	d.expect(0, "changed: the node name map", "apply")

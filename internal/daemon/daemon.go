@@ -22,6 +22,7 @@ import (
 	"github.com/weft-fabric/weft/store"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/bus"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // Operate is how commands reach the manager.
@@ -44,7 +45,8 @@ type Options struct {
 	Load    func(config.Files) (*config.Config, error)
 	Hangup  <-chan os.Signal
 
-	applied func(*config.Config) // sees each that takes effect, on the loop
+	applied func(*config.Config)      // sees each that takes effect, on the loop
+	renamed func(map[mad.GUID]string) // likewise
 }
 
 // manage is Run for as long as the port lasts.

@@ -14,6 +14,7 @@ import (
 	"github.com/weft-fabric/weft/internal/replay"
 	"github.com/weft-fabric/weft/store"
 	"github.com/weft-fabric/weft/transport"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // retryEvery is how often a port that has gone, or a socket that cannot be made, is tried.
@@ -28,6 +29,7 @@ func Run(ctx context.Context, o Options) error {
 	o.applied = func(c *config.Config) {
 		o.Files, o.Manager.Policy, o.Manager.PolicyError = c.Files, c, nil
 	}
+	o.renamed = func(names map[mad.GUID]string) { o.Manager.Names = names }
 	for {
 		err := manage(ctx, o)
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {

@@ -57,7 +57,7 @@ func (r *reloader) apply(ctx context.Context, request ApplyRequest) (*policy.Cha
 	}
 	if changes != nil && r.NameMap != "" {
 		r.loop.Do(func() {
-			if r.manager.Rename(names) {
+			if r.renamed(names); r.manager.Rename(names) {
 				changes.Sections = append(changes.Sections, "the node name map")
 			}
 		})
