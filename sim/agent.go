@@ -9,6 +9,9 @@ import (
 // request is a MAD in the hands of a device's agent.
 type request struct {
 	*packet
+	Attribute mad.Attribute // the packet's, or those of a part of it
+	Modifier  uint32
+
 	node *node
 	data []byte
 	set  bool
@@ -42,18 +45,26 @@ func (f *Fabric) serve(p *packet) {
 		n.queued--
 	}
 	switch {
-	case n.dead || p.resets != n.resets || n.silent || p.BaseVersion != mad.BaseVersion || len(p.mad) != mad.Size:
+	case n.dead || p.resets != n.resets || n.silent || !f.speaks(p):
 		f.drop(p, &f.counters.Unheard)
 	case !f.unlock(p):
 		f.drop(p, f.refuse(p, p.in.end(), mad.TrapBadMKey, &p.in.end().info.MKeyViolations))
 	case p.Method == mad.TrapRepress:
 		f.repress(p.in.end(), p.TID)
 		f.release(p)
-	case p.ClassVersion != p.Class.Version():
+	case p.ClassVersion != p.Dialect().NewHeader(p.Class, 0, 0, 0).ClassVersion:
 		f.respond(p, mad.StatusBadVersion)
 	default:
 		f.answer(p)
 	}
+}
+
+// speaks reports whether the devices can read a packet.
+func (f *Fabric) speaks(p *packet) bool {
+	if p.Dialect() == mad.OmniPath {
+		return f.dialect == mad.OmniPath && len(p.mad) <= mad.MaxSize
+	}
+	return p.BaseVersion == mad.BaseVersion && len(p.mad) == mad.Size
 }
 
 // unlock checks a request's M_Key, and runs the lease that a wrong one starts.
@@ -79,9 +90,16 @@ func (f *Fabric) unlock(p *packet) bool {
 }
 
 func (f *Fabric) answer(p *packet) {
-	r := request{packet: p, node: p.in.node, data: mad.SMP(p.mad).Data(), set: p.Method == mad.Set}
+	r := request{packet: p, Attribute: p.Attribute, Modifier: p.Modifier, node: p.in.node, set: p.Method == mad.Set}
 	handle := f.handle
-	if !p.Class.IsSMP() {
+	switch {
+	case p.Class.IsSMP() && f.dialect == mad.OmniPath:
+		handle, r.data = f.handleSTL, mad.SMP(p.mad).Data()
+	case p.Class.IsSMP():
+		r.data = mad.SMP(p.mad).Data()
+	case p.Dialect() == mad.OmniPath:
+		handle, r.data = f.stlService, p.mad[mad.HeaderSize:]
+	default:
 		handle, r.data = f.service, p.mad[mad.PerfDataOffset:]
 	}
 	if r.set {
@@ -159,43 +177,56 @@ func (f *Fabric) identify(r request) mad.Status {
 		return mad.StatusBadAttribute
 	}
 	clear(r.data)
-	if r.Attribute == mad.AttrNodeDescription {
+	info := r.in.nodeInfo()
+	if r.node.lie != nil {
+		info = r.node.forged(info)
+	}
+	switch {
+	case r.Attribute == mad.AttrNodeDescription:
 		copy(r.data, r.node.name)
-	} else {
-		info := r.in.nodeInfo()
+	case r.Dialect() == mad.OmniPath:
+		info.EncodeSTL(r.data)
+	default:
 		info.Encode(r.data)
 	}
 	return mad.StatusOK
 }
 
 func (p *port) nodeInfo() mad.NodeInfo {
-	n := p.node
+	n, version := p.node, uint8(mad.BaseVersion)
+	if n.stl != nil {
+		version = mad.STLVersion
+	}
 	return mad.NodeInfo{
-		BaseVersion: mad.BaseVersion, ClassVersion: 1, Type: n.Type, NumPorts: n.NumPorts, LocalPortNum: p.num,
+		BaseVersion: version, ClassVersion: version, Type: n.Type, NumPorts: n.NumPorts, LocalPortNum: p.num,
 		PartitionCap: n.PartitionCap, DeviceID: n.DeviceID, Revision: n.Revision, VendorID: n.VendorID,
 		SystemImageGUID: n.SystemGUID, NodeGUID: n.guid, PortGUID: p.end().guid,
 	}
 }
 
 func (f *Fabric) switchInfo(r request) (status mad.Status) {
-	held := &r.node.switchInfo
 	if r.set {
 		var want mad.SwitchInfo
 		want.Decode(r.data)
-		switch top := want.MulticastFDBTop; {
-		case uint32(want.LinearFDBTop) >= held.LinearFDBCap:
-			status = f.reject(r, "LinearFDBTop %d is beyond its %d entries", want.LinearFDBTop, held.LinearFDBCap)
-		case top != 0 && (top < mad.MinMulticastLID-1 || top >= mad.MinMulticastLID+mad.LID(held.MulticastFDBCap)):
-			status = f.reject(r, "MulticastFDBTop 0x%x is outside its %d entries", top, held.MulticastFDBCap)
-		default:
-			held.LinearFDBTop, held.MulticastFDBTop, held.LifeTimeValue = want.LinearFDBTop, top, want.LifeTimeValue
-			held.DefaultPort = want.DefaultPort
-			held.DefaultMulticastPrimaryPort = want.DefaultMulticastPrimaryPort
-			held.DefaultMulticastNotPrimaryPort = want.DefaultMulticastNotPrimaryPort
-			held.PortStateChange = held.PortStateChange && !want.PortStateChange
-		}
+		status = f.setSwitchInfo(r, &want)
 	}
 	clear(r.data)
-	held.Encode(r.data)
+	r.node.switchInfo.Encode(r.data)
 	return status
+}
+
+func (f *Fabric) setSwitchInfo(r request, want *mad.SwitchInfo) mad.Status {
+	held, top := &r.node.switchInfo, want.MulticastFDBTop
+	if uint32(want.LinearFDBTop) >= held.LinearFDBCap {
+		return f.reject(r, "LinearFDBTop %d is beyond its %d entries", want.LinearFDBTop, held.LinearFDBCap)
+	}
+	if top != 0 && (top < mad.MinMulticastLID-1 || top >= mad.MinMulticastLID+mad.LID(held.MulticastFDBCap)) {
+		return f.reject(r, "MulticastFDBTop 0x%x is outside its %d entries", top, held.MulticastFDBCap)
+	}
+	held.LinearFDBTop, held.MulticastFDBTop, held.LifeTimeValue = want.LinearFDBTop, top, want.LifeTimeValue
+	held.DefaultPort = want.DefaultPort
+	held.DefaultMulticastPrimaryPort = want.DefaultMulticastPrimaryPort
+	held.DefaultMulticastNotPrimaryPort = want.DefaultMulticastNotPrimaryPort
+	held.PortStateChange = held.PortStateChange && !want.PortStateChange
+	return mad.StatusOK
 }

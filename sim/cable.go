@@ -43,7 +43,7 @@ func (f *Fabric) register(r request) mad.Status {
 func (p *port) plug() []byte {
 	const qsfp28, osfp = 0x11, 0x19
 	memory, fields := make([]byte, 256), [...]int{148, 168, 196}
-	if memory[0] = qsfp28; p.fastest.Speed >= mad.NDR {
+	if memory[0] = qsfp28; p.fastest.Speed == mad.NDR {
 		memory[0], fields = osfp, [...]int{129, 148, 166}
 	}
 	serial := min(uint64(p.node.label)<<8|uint64(p.num), uint64(p.cable.node.label)<<8|uint64(p.cable.num))

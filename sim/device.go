@@ -40,13 +40,15 @@ type node struct {
 	events.Hardware
 	ports []port // by number; only a switch uses index 0
 
-	dead, silent, ignoresSets bool
+	dead, silent, ignoresSets, directedOnly bool
+	lie                                     func(*mad.NodeInfo)
 
 	queued    int // SMPs waiting for the agent, or being served
 	busyUntil time.Time
 	resets    int // what was queued before one is lost
 
 	switchInfo mad.SwitchInfo
+	stl        *mad.STLSwitchInfo // nil on InfiniBand
 	lft        []byte             // grows as it is used
 	blocks     map[blockID]*block // the rarer tables, as far as they were written
 }
@@ -57,6 +59,7 @@ type port struct {
 	num  uint8
 	guid mad.GUID
 	info mad.PortInfo
+	stl  *stlPort // nil on InfiniBand
 
 	fastest events.Signal // the most that this end can do
 	cable   *port         // the far end of its cable, even while that is unplugged
@@ -81,8 +84,11 @@ type host struct {
 	reregistrations int
 }
 
-func newNode(m *fabric.Node) *node {
+func newNode(m *fabric.Node, dialect mad.Dialect) *node {
 	n := &node{label: m.GUID, guid: m.GUID, name: m.Description(), Hardware: m.Hardware, ports: make([]port, len(m.Ports))}
+	if dialect == mad.OmniPath {
+		n.becomeOmniPath()
+	}
 	if n.isSwitch() {
 		n.PartitionCap = cmp.Or(n.PartitionCap, switchPKeys)
 		n.LinearFDBCap = cmp.Or(n.LinearFDBCap, linearEntries)
@@ -96,9 +102,9 @@ func newNode(m *fabric.Node) *node {
 			best = p.Signal
 		}
 	}
-	best = complete(best, events.Signal{Width: mad.Width4x, Speed: mad.SDR, MTU: mad.MTU4096, VLs: mad.VLs8})
+	best = n.complete(best, events.Signal{Width: mad.Width4x, Speed: mad.SDR, MTU: mad.MTU4096, VLs: mad.VLs8})
 	for num, p := range m.Ports {
-		n.ports[num] = port{node: n, num: uint8(num), fastest: complete(p.Signal, best)}
+		n.ports[num] = port{node: n, num: uint8(num), fastest: n.complete(p.Signal, best)}
 	}
 	capabilities, capabilities2 := n.capabilities()
 	for num, from := range m.Ports {
@@ -118,15 +124,23 @@ func newNode(m *fabric.Node) *node {
 	return n
 }
 
-// complete fills the gaps in s. PortInfo can report nothing faster than NDR.
-func complete(s, fallback events.Signal) events.Signal {
-	return events.Signal{
-		Width: cmp.Or(s.Width, fallback.Width), Speed: min(cmp.Or(s.Speed, fallback.Speed), mad.NDR),
+// complete fills the gaps in s. InfiniBand's PortInfo can report nothing faster than NDR.
+func (n *node) complete(s, fallback events.Signal) events.Signal {
+	s = events.Signal{
+		Width: cmp.Or(s.Width, fallback.Width), Speed: cmp.Or(s.Speed, fallback.Speed),
 		MTU: cmp.Or(s.MTU, fallback.MTU), VLs: cmp.Or(s.VLs, fallback.VLs),
 	}
+	if n.stl != nil {
+		return stlSignal(s)
+	}
+	s.Speed, s.MTU = min(s.Speed, mad.NDR), min(s.MTU, mad.MTU4096)
+	return s
 }
 
 func (n *node) capabilities() (mask mad.Capabilities, mask2 uint16) {
+	if n.stl != nil {
+		return capMaskNotice, 0
+	}
 	mask = mad.CapTrap | mad.CapSLMapping | mad.CapLEDInfo | capSystemImage | capMaskNotice | capChangeNotice
 	if n.isSwitch() {
 		mask |= mad.CapMulticastFDBTop
@@ -159,6 +173,9 @@ func (n *node) reset() {
 			PartitionEnforcementCap: enforcedPKeys, InboundEnforcementCap: true, OutboundEnforcementCap: true,
 		}
 	}
+	if n.stl != nil {
+		n.resetSTL()
+	}
 	for i := range n.ports {
 		n.ports[i].reset()
 	}
@@ -170,6 +187,9 @@ func (p *port) reset() {
 		Capabilities: p.info.Capabilities, Capabilities2: p.info.Capabilities2,
 		State: mad.PortDown, PhysicalState: mad.PhysicalPolling, LinkDownDefaultState: mad.PhysicalPolling,
 		NeighborMTU: mad.MTU256, VLArbitrationHighCap: arbitrationCap, VLArbitrationLowCap: arbitrationCap,
+	}
+	if p.node.stl != nil {
+		p.resetSTL()
 	}
 	p.advertise()
 	if p.isEnd() {

@@ -176,7 +176,7 @@ func (f *Fabric) SetMKey(node mad.GUID, num uint8, key mad.Key, level uint8, lea
 // SetSignal changes the most that one end of a link can do, and retrains the link. Zero fields stay as they are.
 func (f *Fabric) SetSignal(node mad.GUID, num uint8, s events.Signal) error {
 	return f.onPort(node, num, func(p *port) {
-		p.fastest = complete(s, p.fastest)
+		p.fastest = p.node.complete(s, p.fastest)
 		p.advertise()
 		mask, mask2 := p.node.capabilities()
 		p.end().info.Capabilities |= mask

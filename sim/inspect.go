@@ -87,13 +87,14 @@ func (f *Fabric) SwitchInfo(node mad.GUID) (info mad.SwitchInfo, err error) {
 	return info, err
 }
 
-// LED reports whether a node's LED is lit.
+// LED reports whether a node's LED is lit, or on Omni-Path that of any of its ports.
 func (f *Fabric) LED(guid mad.GUID) (on bool, err error) {
 	var led mad.LEDInfo
 	err = f.onNode(guid, func(n *node) {
 		if held := n.blocks[blockID{attribute: mad.AttrLEDInfo}]; held != nil {
 			led.Decode(held[:])
 		}
+		led.On = led.On || slices.ContainsFunc(n.ports, func(p port) bool { return p.stl != nil && p.stl.info.LEDEnabled })
 	})
 	return led.On, err
 }

@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"cmp"
+
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -20,6 +22,10 @@ func speedBits(s mad.Speed) (basic, extended uint8) {
 
 // advertise puts what the port can do in its PortInfo, and enables all of it.
 func (p *port) advertise() {
+	if p.stl != nil {
+		p.advertiseSTL()
+		return
+	}
 	info := &p.info
 	basic, extended := speedBits(p.fastest.Speed)
 	info.LinkWidthSupported = p.fastest.Width | mad.Width1x
@@ -34,6 +40,9 @@ func (p *port) advertise() {
 // offer is the best that the port will train to, given what its manager enabled.
 func (p *port) offer() events.Signal {
 	s := p.fastest
+	if p.stl != nil {
+		return s
+	}
 	if p.info.LinkWidthEnabled&s.Width == 0 {
 		s.Width = mad.Width1x
 	}
@@ -59,7 +68,11 @@ func (p *port) linkUp() {
 
 func (p *port) run(s events.Signal) {
 	p.info.State, p.info.PhysicalState, p.info.LinkWidthActive = mad.PortInit, mad.PhysicalLinkUp, s.Width
-	p.info.LinkSpeedActive, p.info.LinkSpeedExtActive = speedBits(s.Speed)
+	if p.stl != nil {
+		p.runSTL(cmp.Or(p.cable, p))
+	} else {
+		p.info.LinkSpeedActive, p.info.LinkSpeedExtActive = speedBits(s.Speed)
+	}
 }
 
 func (p *port) linkDown() {
@@ -81,11 +94,14 @@ func (f *Fabric) retrain(p *port) {
 		p.linkDown()
 		return
 	}
-	wasUp, up := p.peer != nil, p.lit() && p.cable.lit()
+	wasUp, up := p.peer != nil, p.lit() && p.cable.lit() && p.agrees()
 	for _, end := range [...]*port{p, p.cable} {
 		end.retrained = true
 		if end.linkDown(); wasUp {
 			end.count(mad.LinkDowned, 1)
+		}
+		if wasUp && end.stl != nil {
+			end.stopSTL()
 		}
 		if up {
 			end.linkUp()
@@ -99,6 +115,13 @@ func (f *Fabric) retrain(p *port) {
 
 // signal is what the link at p carries, as a manager would work it out.
 func (p *port) signal() events.Signal {
+	if p.stl != nil {
+		info, far := &p.stl.info, cmp.Or(p.peer, p).fastest
+		return events.Signal{
+			Width: info.LinkWidthDowngradeTxActive.Widest(), Speed: info.LinkSpeedActive.Fastest(),
+			MTU: min(p.fastest.MTU, far.MTU), VLs: min(p.fastest.VLs, far.VLs),
+		}
+	}
 	s := events.Signal{
 		Width: p.info.LinkWidthActive, Speed: p.info.Speed(p.end().info.Capabilities), MTU: p.info.MTUCap, VLs: p.info.VLCap,
 	}

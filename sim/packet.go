@@ -14,7 +14,7 @@ type packet struct {
 	mad []byte
 	envelope
 
-	buffer         [mad.Size]byte
+	buffer         []byte // room that mad may reuse
 	serve, deliver func() // bound once, since packets are reused
 }
 
@@ -24,6 +24,7 @@ type envelope struct {
 	sourceQP, destinationQP uint32
 	qkey                    uint32
 	sl                      mad.SL
+	sc                      uint8 // on Omni-Path, of the link last crossed
 	pkey                    mad.PKey
 	grh                     transport.GRH // its GID is the destination's
 	sourceGID               mad.GID
@@ -49,13 +50,15 @@ func (f *Fabric) newPacket(h mad.Header, b []byte) (p *packet) {
 	}
 	p.Header, p.envelope, p.mad = h, envelope{}, append(p.buffer[:0], b...)
 	if len(b) < mad.Size && h.BaseVersion == mad.BaseVersion && !IsRMPP(&h, b) {
-		p.mad = p.buffer[:]
-		clear(p.mad[len(b):])
+		p.resize(0, mad.Size)
 	}
 	return p
 }
 
 func (f *Fabric) release(p *packet) {
+	if cap(p.mad) <= 2*mad.MaxSize {
+		p.buffer = p.mad
+	}
 	if p.mad = nil; len(f.spare) < maxSpare {
 		f.spare = append(f.spare, p)
 	}
@@ -70,15 +73,18 @@ func (f *Fabric) drop(p *packet, counter *uint64) {
 func (p *packet) address(from *port, to transport.Address, qp uint32) {
 	p.source, p.destination = from.info.LID|mad.LID(to.PathBits)&(from.info.LMC.Count()-1), to.LID
 	p.destinationQP, p.sl = to.QP, to.SL&15
+	if from.stl != nil {
+		p.sl = to.SL & 31
+	}
+	if p.pkey = 0; int(to.PKeyIndex) < len(from.pkeys) && (from.stl != nil || !p.Class.IsSMP()) {
+		p.pkey = from.pkeys[to.PKeyIndex]
+	}
 	if p.Class.IsSMP() {
 		return
 	}
 	p.sourceQP, p.qkey, p.grh = qp, to.QKey, to.GRH
 	if to.QKey>>31 != 0 { // stands for the sending QP's own
 		p.qkey = transport.GSIQKey
-	}
-	if int(to.PKeyIndex) < len(from.pkeys) {
-		p.pkey = from.pkeys[to.PKeyIndex]
 	}
 	if to.GRH.Present {
 		p.sourceGID = mad.NewGID(from.info.GIDPrefix, from.alias(to.GRH.GIDIndex))
@@ -137,6 +143,9 @@ func (f *Fabric) deliver(p *packet) {
 func (f *Fabric) respond(p *packet, status mad.Status) {
 	from := p.in.end()
 	p.Header = p.Response(status)
+	if i := from.managementIndex(mad.LimitedManagementPKey); from.stl != nil && i >= 0 {
+		p.pkeyIndex = uint16(i)
+	}
 	p.address(from, p.sender(), 1)
 	if f.chance(f.options.Late) {
 		timeout := cmp.Or(p.timeout, time.Second)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -21,6 +22,10 @@ type Port struct {
 	// Claims, if set, picks the requests that the client receives. By default a subnet
 	// manager gets those for it and its administrator, and other clients get Reports.
 	Claims func(mad.Header) bool
+
+	// ExactPKey sends with the P_Key index that a packet gives. Otherwise an Omni-Path
+	// port uses its best management key, as the transport for real hardware does.
+	ExactPKey bool
 
 	// WideTID leaves the client 48 bits of the TID, as ibsim does.
 	WideTID bool
@@ -98,6 +103,12 @@ func (c *Port) NodeInfo() mad.NodeInfo { return c.at.nodeInfo() }
 // PortInfo is the state of the client's port.
 func (c *Port) PortInfo() mad.PortInfo { return c.at.read(c.at) }
 
+// Signal is what the link at the client's port carries.
+func (c *Port) Signal() events.Signal { return c.at.signal() }
+
+// Dialect is the kind of hardware that the port is.
+func (c *Port) Dialect() mad.Dialect { return c.fabric.dialect }
+
 // Home is what a subnet manager has told the client's port.
 func (c *Port) Home() transport.Home {
 	return transport.Home{LID: c.at.info.LID, SMLID: c.at.info.MasterSMLID, SMSL: c.at.info.MasterSMSL}
@@ -142,12 +153,15 @@ func (c *Port) Send(out transport.Packet) error {
 			kept = 1<<clientShift - 1
 		}
 		h.TID = uint64(c.id)<<clientShift | h.TID&kept
-		if out.Timeout <= 0 && (h.Method == mad.Get || h.Method == mad.Set) {
+		if out.Timeout <= 0 && (h.Method == mad.Get || h.Method == mad.Set) && !IsRMPP(&h, out.MAD) {
 			f.violate(c.at, "sent a request for %v with no timeout, so the kernel would discard the response", h.Attribute)
 		}
 	}
 	p := f.newPacket(h, out.MAD)
 	p.fromManager, p.timeout = c.isSM, out.Timeout
+	if c.at.stl != nil && !c.ExactPKey {
+		out.PKeyIndex = uint16(c.at.managementIndex(mad.FullManagementPKey))
+	}
 	p.address(c.at, out.Address, c.QP)
 	f.transmit(p, c.at)
 	return nil
@@ -160,15 +174,14 @@ func (c *Port) check(h *mad.Header, b []byte) error {
 	if err := h.Decode(b); err != nil {
 		return err
 	}
-	if len(b) > mad.Size && h.BaseVersion == mad.BaseVersion && !IsRMPP(h, b) {
+	if len(b) > h.Dialect().MaxSize() && !IsRMPP(h, b) {
 		return fmt.Errorf("a MAD of %d bytes must have the RMPP Active flag", len(b))
 	}
-	if h.Class != mad.ClassSubnDirected {
-		return nil
-	}
 	switch {
-	case len(b) < mad.Size:
+	case (h.Class == mad.ClassSubnDirected || h.Class.IsSMP() && h.Dialect() == mad.OmniPath) && !mad.SMP(b).Whole():
 		return mad.ErrShort
+	case h.Class != mad.ClassSubnDirected:
+		return nil
 	case h.HopCount > mad.MaxHops:
 		return fmt.Errorf("a directed route has at most %d hops, not %d", mad.MaxHops, h.HopCount)
 	case h.Returning && h.HopPointer != h.HopCount+1:

@@ -37,7 +37,6 @@ func (f *Fabric) portInfo(r request) (status mad.Status) {
 	if knows && r.Modifier&mad.ExtendedSpeedsModifier == 0 && p.end().info.Capabilities.Has(mad.CapExtendedSpeeds) {
 		f.violate(p, "has extended speeds, but was sent PortInfo without bit 31 of the modifier")
 	}
-	hideKey := p.info.MKeyProtectBits == 1 && mad.SMP(r.mad).MKey() != p.info.MKey
 	var want mad.PortInfo
 	if r.set {
 		want.Decode(r.data)
@@ -45,11 +44,15 @@ func (f *Fabric) portInfo(r request) (status mad.Status) {
 	}
 	info := p.read(r.in)
 	info.ClientReregister = want.ClientReregister // there for a careless manager to echo
-	if hideKey && !r.set {
+	if r.hidesKey(p) {
 		info.MKey = 0
 	}
 	info.Encode(r.data)
 	return status
+}
+
+func (r request) hidesKey(p *port) bool {
+	return !r.set && p.info.MKeyProtectBits == 1 && mad.SMP(r.mad).MKey() != p.info.MKey
 }
 
 // setPortInfo applies all of a Set, or none of it.
@@ -175,6 +178,10 @@ func (f *Fabric) checkReady(p *port) {
 		f.violate(p, "is %v without a LID", p.info.State)
 	}
 	if p.peer == nil || p.info.State != mad.PortActive {
+		return
+	}
+	if p.stl != nil {
+		f.checkSTLReady(p)
 		return
 	}
 	near, far := &p.info, &p.peer.info

@@ -27,6 +27,9 @@ func (f *Fabric) resume() {
 			if from.Active || num == 0 && from.LID != 0 {
 				s := p.signal()
 				p.info.State, p.info.NeighborMTU, p.info.OperationalVLs = mad.PortActive, s.MTU, s.VLs
+				if p.stl != nil {
+					p.resumeSTL()
+				}
 			}
 		}
 		if n.isSwitch() {
@@ -57,11 +60,14 @@ func (n *node) resumeTables(m *fabric.Node) {
 		n.switchInfo.MulticastFDBTop = max(n.switchInfo.MulticastFDBTop, mlid)
 		entry := mlid - mad.MinMulticastLID
 		for position := range n.NumPorts/mad.MFTPositionSize + 1 {
-			id := blockID{mad.AttrMFT, uint16(entry / mad.MFTBlockSize), position}
+			id, at := blockID{mad.AttrMFT, uint16(entry / mad.MFTBlockSize), position}, entry%mad.MFTBlockSize*2
+			if n.stl != nil { // four positions make one
+				id, at = blockID{mad.AttrMFT, uint16(entry / mad.PortMaskBlockSize), position / 4}, entry%mad.PortMaskBlockSize*8+6-mad.LID(position%4*2)
+			}
 			if n.blocks[id] == nil {
 				n.blocks[id] = new(block)
 			}
-			binary.BigEndian.PutUint16(n.blocks[id][entry%mad.MFTBlockSize*2:], ports.Mask(int(position)))
+			binary.BigEndian.PutUint16(n.blocks[id][at:], ports.Mask(int(position)))
 		}
 	}
 }

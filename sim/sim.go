@@ -1,4 +1,4 @@
-// Package sim simulates an InfiniBand fabric, faults included, and is as
+// Package sim simulates an InfiniBand or Omni-Path fabric, faults included, and is as
 // unforgiving as hardware: what cannot be delivered vanishes without a word.
 //
 // A Fabric lives on a loop. Call its methods on that loop or, if the loop is
@@ -19,6 +19,9 @@ import (
 
 // Options says how far a fabric is from ideal. The zero value answers at once and loses nothing.
 type Options struct {
+	// Dialect is the kind of hardware. It cannot change once the fabric is built.
+	Dialect mad.Dialect
+
 	// Latency is how long a device takes over one MAD. It serves one at a time.
 	Latency time.Duration
 
@@ -76,6 +79,7 @@ func (o Options) Check(model *fabric.Fabric) error {
 type Fabric struct {
 	loop    *loop.Loop
 	options Options
+	dialect mad.Dialect
 	model   *fabric.Fabric
 
 	nodes    []*node // in order of GUID
@@ -95,9 +99,9 @@ type Fabric struct {
 // Init and tables are unwritten. Ports keep the LIDs and P_Keys that the
 // model gives them. The model must not change afterwards.
 func New(l *loop.Loop, model *fabric.Fabric, o Options) *Fabric {
-	f := &Fabric{loop: l, options: o, model: model, kinds: map[string]int{}, byLabel: make(map[mad.GUID]*node, model.IDs())}
+	f := &Fabric{loop: l, options: o, dialect: o.Dialect, model: model, kinds: map[string]int{}, byLabel: make(map[mad.GUID]*node, model.IDs())}
 	for _, m := range model.Sorted() {
-		n := newNode(m)
+		n := newNode(m, o.Dialect)
 		f.nodes, f.byLabel[m.GUID] = append(f.nodes, n), n
 		if m.IsSwitch() {
 			f.switches++
@@ -117,6 +121,9 @@ func New(l *loop.Loop, model *fabric.Fabric, o Options) *Fabric {
 	}
 	return f
 }
+
+// Dialect is the kind of hardware that the fabric has.
+func (f *Fabric) Dialect() mad.Dialect { return f.dialect }
 
 // SetOptions changes the options of a running fabric.
 func (f *Fabric) SetOptions(o Options) { f.options = o }

@@ -86,10 +86,13 @@ func (f *Fabric) multicastTable(r request) mad.Status {
 
 // replicates reports whether the switch copies a multicast LID to the given port.
 func (n *node) replicates(mlid mad.LID, port uint8) bool {
-	if top := n.switchInfo.MulticastFDBTop; top != 0 && mlid > top {
+	if top := n.switchInfo.MulticastFDBTop; (top != 0 || n.stl != nil) && mlid > top {
 		return false
 	}
 	entry := mlid - mad.MinMulticastLID
+	if n.stl != nil {
+		return n.masked(mad.AttrMFT, int(entry), port)
+	}
 	held := n.blocks[blockID{mad.AttrMFT, uint16(entry / mad.MFTBlockSize), port / mad.MFTPositionSize}]
 	return held != nil && binary.BigEndian.Uint16(held[entry%mad.MFTBlockSize*2:])>>(port%mad.MFTPositionSize)&1 != 0
 }

@@ -28,8 +28,8 @@ func (f *Fabric) raise(p *port, number mad.TrapNumber, details mad.TrapDetails) 
 	if p.node.dead || p.info.MasterSMLID == 0 {
 		return
 	}
-	notice := mad.Notice{Generic: true, Type: mad.NoticeUrgent, Producer: uint32(p.node.Type), Number: number}
-	if number >= mad.TrapBadMKey {
+	notice := mad.Notice{Generic: true, Type: mad.NoticeUrgent, Producer: uint32(p.node.Type), Number: number, Dialect: f.dialect}
+	if number >= mad.TrapBadMKey && number <= mad.TrapSwitchBadPKey {
 		notice.Type = mad.NoticeSecurity
 	} else if number >= mad.TrapLocalChange {
 		notice.Type = mad.NoticeInformational
@@ -59,15 +59,21 @@ func (f *Fabric) sendTrap(from *port, t *trap) {
 		return
 	}
 	f.counters.Traps++
-	h := mad.NewHeader(mad.ClassSubnLID, mad.Trap, mad.AttrNotice, 0)
+	h := f.dialect.NewHeader(mad.ClassSubnLID, mad.Trap, mad.AttrNotice, 0)
 	h.TID, t.notice.IssuerLID = t.tid, from.info.LID
 	p := f.newPacket(h, nil)
 	if f.chance(f.options.TrapLoss) {
 		f.drop(p, &f.counters.Lost)
 		return
 	}
-	t.notice.Encode(mad.SMP(p.mad).Data())
-	p.address(from, transport.Address{LID: from.info.MasterSMLID, SL: from.info.MasterSMSL}, 0)
+	to := transport.Address{LID: from.info.MasterSMLID, SL: from.info.MasterSMSL}
+	if f.dialect == mad.OmniPath {
+		t.notice.EncodeSTL(p.resize(mad.OmniPath.DataOffset(h.Class), mad.STLNoticeSize))
+		to.PKeyIndex = uint16(from.managementIndex(mad.LimitedManagementPKey))
+	} else {
+		t.notice.Encode(mad.SMP(p.mad).Data())
+	}
+	p.address(from, to, 0)
 	f.transmit(p, from)
 }
 

@@ -37,10 +37,12 @@ func (f *Fabric) carry(p *packet, from *port) (dropped *uint64) {
 	switch {
 	case dropped != nil:
 		return dropped
-	case p.in != from && len(p.mad) <= mad.Size && f.chance(f.options.Loss): // RMPP repairs its own losses
+	case p.in != from && len(p.mad) <= p.Dialect().MaxSize() && f.chance(f.options.Loss): // RMPP repairs its own losses
 		return &f.counters.Lost
 	case !p.Class.IsSMP():
 		return f.admit(p, from)
+	case f.dialect == mad.OmniPath:
+		return f.admitSMP(p, from)
 	}
 	return nil
 }
@@ -50,6 +52,11 @@ func (f *Fabric) cross(p *packet, num uint8) (dropped *uint64) {
 	out := p.in.node.port(uint32(num))
 	if out == nil || out.peer == nil {
 		return &f.counters.Unroutable
+	}
+	if out.stl != nil {
+		if dropped := f.guard(p, out); dropped != nil {
+			return dropped
+		}
 	}
 	if !p.Class.IsSMP() {
 		if dropped := f.passData(p, out); dropped != nil {
@@ -81,6 +88,7 @@ func (f *Fabric) direct(p *packet) (dropped *uint64) {
 			return dropped
 		}
 	}
+	p.source = mad.PermissiveLID
 	back := smp.ReturnPath()
 	for hop, num := range smp.InitialPath() {
 		if !p.in.node.isSwitch() && (hop > 0 || p.in != start) {
@@ -91,7 +99,7 @@ func (f *Fabric) direct(p *packet) (dropped *uint64) {
 		}
 		back[hop] = p.in.num
 	}
-	p.source, p.HopPointer = mad.PermissiveLID, p.HopCount+1
+	p.HopPointer = p.HopCount + 1
 	p.Encode(p.mad)
 	return nil
 }
@@ -99,6 +107,7 @@ func (f *Fabric) direct(p *packet) (dropped *uint64) {
 // retrace takes a response back along its return path.
 func (f *Fabric) retrace(p *packet) (dropped *uint64) {
 	smp, start := mad.SMP(p.mad), p.in
+	p.source = mad.PermissiveLID
 	for _, num := range slices.Backward(smp.ReturnPath()) {
 		if !p.in.node.isSwitch() && (p.in != start || num != start.num) {
 			return &f.counters.Unroutable
@@ -107,7 +116,7 @@ func (f *Fabric) retrace(p *packet) (dropped *uint64) {
 			return dropped
 		}
 	}
-	p.source, p.HopPointer = mad.PermissiveLID, 0
+	p.HopPointer = 0
 	p.Encode(p.mad)
 	if source, _ := smp.DrLIDs(); source != mad.PermissiveLID {
 		p.in, p.destination = p.in.end(), source
@@ -129,6 +138,10 @@ func (f *Fabric) forward(p *packet) (dropped *uint64) {
 			return &f.counters.Looped
 		}
 		out := p.in.node.route(p.destination)
+		if stl := p.in.node.stl; stl != nil && stl.AdaptiveRouting.Enable && !p.Class.IsSMP() {
+			exits := p.in.node.exits(p.destination)
+			out = exits[f.loop.Rand().IntN(len(exits))]
+		}
 		if out == 0 {
 			break
 		}
@@ -136,6 +149,9 @@ func (f *Fabric) forward(p *packet) (dropped *uint64) {
 	}
 	if dropped == nil && !p.in.end().hasLID(p.destination) {
 		return &f.counters.Unroutable
+	}
+	if dropped == nil && p.refusesLIDs() {
+		return &f.counters.Unheard
 	}
 	return dropped
 }
@@ -145,9 +161,19 @@ func (f *Fabric) passData(p *packet, out *port) (dropped *uint64) {
 	if out.info.State != mad.PortActive || out.peer.info.State != mad.PortActive {
 		return &f.counters.Unroutable
 	}
-	if out.lane(p.in, p.sl) >= min(out.info.OperationalVLs, out.peer.info.OperationalVLs).Count() {
+	if out.stl != nil {
+		if p.sc = out.channel(p.in, p.sl, p.sc); !out.carries(p.sc) {
+			out.count(mad.XmitDiscards, 1)
+			return &f.counters.Refused
+		}
+	} else if out.lane(p.in, p.sl) >= min(out.info.OperationalVLs, out.peer.info.OperationalVLs).Count() {
 		return &f.counters.Refused
 	}
+	return f.enforce(p, out)
+}
+
+// enforce makes the P_Key checks of the switch ports at either end of a link.
+func (f *Fabric) enforce(p *packet, out *port) (dropped *uint64) {
 	switch {
 	case out.info.PartitionEnforcementOutbound && !out.inPartition(p.pkey):
 		return f.refuse(p, out, mad.TrapSwitchBadPKey, &out.info.PKeyViolations)
@@ -170,6 +196,14 @@ func (f *Fabric) admit(p *packet, from *port) (dropped *uint64) {
 	index := slices.IndexFunc(at.pkeys, p.pkey.Admits)
 	if index < 0 {
 		return f.refuse(p, at, mad.TrapBadPKey, &at.info.PKeyViolations)
+	}
+	if at.stl != nil {
+		if exact := at.managementIndex(p.pkey); exact >= 0 {
+			index = exact
+		}
+		if at != from {
+			p.sl = mad.SL(at.stl.SCToSL[p.sc])
+		}
 	}
 	p.pkeyIndex = uint16(index)
 	if p.destinationQP == 1 && p.qkey != transport.GSIQKey {

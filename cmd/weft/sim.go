@@ -19,6 +19,7 @@ import (
 	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/sim/bridge"
 	"github.com/weft-fabric/weft/sim/serve"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 type simCommand struct {
@@ -45,6 +46,7 @@ func (c simGenerateCommand) Run(e *env) error {
 type simServeCommand struct {
 	Fabric       string        `arg:"" help:"An ibnetdiscover file, a shape such as ft3:36:36, or a recording or state folder, with its states and tables."`
 	IBSim        string        `name:"ibsim" required:"" placeholder:"NAME" help:"The name by which clients find the simulator."`
+	OmniPath     bool          `help:"Simulate Omni-Path switches and HFIs, not InfiniBand."`
 	Latency      time.Duration `placeholder:"TIME" help:"How long a device takes over one MAD, such as 1ms."`
 	Jitter       time.Duration `placeholder:"TIME" help:"Delay each MAD by up to this, so that replies shuffle."`
 	QueueDepth   int           `placeholder:"N" help:"How many SMPs a device holds before it drops them; by default, any number."`
@@ -68,6 +70,9 @@ func (s serving) String() string {
 func (c simServeCommand) Run(e *env) error {
 	options := sim.Options{
 		Latency: c.Latency, Jitter: c.Jitter, QueueDepth: c.QueueDepth, Loss: c.Loss, Late: c.Late, TrapInterval: c.TrapInterval,
+	}
+	if c.OmniPath {
+		options.Dialect = mad.OmniPath
 	}
 	s, err := namesFlag{}.loadSource(e, c.At, "", c.Fabric)
 	if err != nil {

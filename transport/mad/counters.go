@@ -47,6 +47,18 @@ const (
 	UnicastRcvPackets
 	MulticastXmitPackets
 	MulticastRcvPackets
+
+	// Only Omni-Path has these.
+	SwitchCongestion
+	RcvFECN
+	RcvBECN
+	XmitTimeCongested
+	XmitWastedBandwidth
+	XmitWaitData
+	RcvBubble
+	MarkFECN
+	FMConfigErrors
+	UncorrectableErrors
 )
 
 var counterNames = names[Counter]{
@@ -59,6 +71,9 @@ var counterNames = names[Counter]{
 	XmitPackets: "PortXmitPkts", RcvPackets: "PortRcvPkts", XmitWait: "PortXmitWait",
 	UnicastXmitPackets: "PortUnicastXmitPkts", UnicastRcvPackets: "PortUnicastRcvPkts",
 	MulticastXmitPackets: "PortMulticastXmitPkts", MulticastRcvPackets: "PortMulticastRcvPkts",
+	SwitchCongestion: "SwPortCongestion", RcvFECN: "PortRcvFECN", RcvBECN: "PortRcvBECN", XmitTimeCongested: "PortXmitTimeCong",
+	XmitWastedBandwidth: "PortXmitWastedBW", XmitWaitData: "PortXmitWaitData", RcvBubble: "PortRcvBubble", MarkFECN: "PortMarkFECN",
+	FMConfigErrors: "FMConfigErrors", UncorrectableErrors: "UncorrectableErrors",
 }
 
 func (c Counter) String() string { return counterNames.of(c) }

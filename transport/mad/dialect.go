@@ -45,6 +45,14 @@ func (d Dialect) NewHeader(class Class, method Method, attribute Attribute, modi
 	return h
 }
 
+// MaxSize is the length of the dialect's longest single MAD.
+func (d Dialect) MaxSize() int {
+	if d == OmniPath {
+		return MaxSize
+	}
+	return Size
+}
+
 // DataOffset is where the attribute starts in an SMP of the given class.
 func (d Dialect) DataOffset(class Class) int {
 	switch {

@@ -58,7 +58,7 @@ type TransmitQueue struct{ VLStallCount, HOQLife uint8 }
 
 // STLPortInfo describes and configures one Omni-Path port. The modifier is STLPorts.
 //
-// On a switch port that faces an HFI, LID and LMC are the source LIDs that the port lets in.
+// On a switch port that faces an HFI, LID and LMC are the source LIDs that the port lets in. PermissiveLID lets in any.
 type STLPortInfo struct {
 	PortStates
 	LID, MasterSMLID, MaxLID LID
@@ -137,7 +137,7 @@ func (p *STLPortInfo) layout(c *cursor) {
 }
 
 func (p *STLPortInfo) subnetLayout(c *cursor) {
-	field(c, &p.LID, 32)
+	c.wideLID(&p.LID)
 	field(c, &p.FlowControlMask, 32)
 	field(c, &p.VLPreemptCap, 8)
 	c.reserved(3)
