@@ -170,9 +170,18 @@ func (s Sections) PublicFlags() map[string]string {
 func Recorded(e *events.PolicyApplied) (c *Config, err error) {
 	c = &Config{}
 	if c.Policy, err = policy.Recorded(e); err == nil && e != nil {
-		c.Files, err = Files{e.Config, e.Partitions}, json.Unmarshal([]byte(e.Settings), &c.Sections)
+		c.Files = Files{e.Config, e.Partitions}
+		c.Sections, err = RecordedSections(e)
 	}
 	return c, err
+}
+
+// RecordedSections spares the reading of the policy, which may list every port of a fabric.
+func RecordedSections(e *events.PolicyApplied) (s Sections, err error) {
+	if e != nil {
+		err = json.Unmarshal([]byte(e.Settings), &s)
+	}
+	return s, err
 }
 
 // NeedRestart names the settings and sections that differ from old, but for sections tagged config:"live".

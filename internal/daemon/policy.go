@@ -88,8 +88,8 @@ func (r *reloader) applyFiles(ctx context.Context, files config.Files, request A
 		})
 	})
 	if changes != nil {
-		old, _ := config.Recorded(before) // it was in force
-		changes.Sections = append(changes.Sections, c.RuleChanges(old.Sections)...)
+		old, _ := config.RecordedSections(before) // it was in force
+		changes.Sections = append(changes.Sections, c.RuleChanges(old)...)
 	}
 	return changes, err
 }

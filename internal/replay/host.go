@@ -92,7 +92,11 @@ func (h *Host) Execute(c actors.Command, done func(actors.Outcome, error)) {
 // Apply is the manager's.
 func (h *Host) Apply(c *config.Config, reason string, discard bool, done func(*policy.Changes, error)) {
 	done = awaited(h, done)
-	h.give(order{Apply: &application{redact(c, &h.redactor), reason, discard}}, func(m *actors.Manager) { m.Apply(c, reason, discard, done) })
+	var o order
+	if h.tap != nil { // a long policy takes a while to write out
+		o.Apply = &application{redact(c, &h.redactor), reason, discard}
+	}
+	h.give(o, func(m *actors.Manager) { m.Apply(c, reason, discard, done) })
 }
 
 // Automate is the manager's.

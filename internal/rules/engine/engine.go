@@ -81,8 +81,11 @@ func (e *Engine) Close() {
 }
 
 func (e *Engine) run(ctx context.Context, policy *events.PolicyApplied, seq uint64) error {
+	if s, err := config.RecordedSections(policy); err != nil || len(s.Rules) == 0 {
+		return err
+	}
 	c, err := config.Recorded(policy)
-	if err != nil || len(c.Rules) == 0 {
+	if err != nil {
 		return err
 	}
 	for e.History.Head().Seq < seq {

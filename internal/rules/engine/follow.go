@@ -147,7 +147,7 @@ func (f *follower) wasInForce(r *rules.Rule) bool {
 	then := f.matcher.Manager()
 	if then.Policy != f.thenPolicy {
 		f.thenPolicy, f.thenRules = then.Policy, nil
-		if c, err := config.Recorded(then.Policy); err == nil {
+		if c, err := config.RecordedSections(then.Policy); err == nil {
 			f.thenRules = c.Rules
 		}
 	}
