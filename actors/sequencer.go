@@ -35,6 +35,13 @@ func (m *Manager) record(body events.Body) {
 		m.standby.note(body)
 		return
 	}
+	if whole, ok := body.(*events.PolicyApplied); ok {
+		var parts []events.Body
+		parts, body = whole.Split()
+		for _, part := range parts {
+			m.record(part)
+		}
+	}
 	m.admin.foresee(body)
 	e := events.Event{Position: m.nextPosition(), Time: m.loop.Now().UTC(), Body: body}
 	if err := m.model.Apply(e); err != nil {

@@ -3,9 +3,10 @@ package events
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
-var policyKinds = []Body{&PolicyApplied{}, &PolicyRefused{}, &KeysChanged{}, &ObserverReported{}}
+var policyKinds = []Body{&PolicyPart{}, &PolicyApplied{}, &PolicyRefused{}, &KeysChanged{}, &ObserverReported{}}
 
 // PolicyApplied puts a configuration in force. It holds all that the files said, but for keys and passwords.
 type PolicyApplied struct {
@@ -14,6 +15,7 @@ type PolicyApplied struct {
 	Policy     string `json:"policy"`   // JSON: what holds for the fabric, whichever manager is master
 	Settings   string `json:"settings"` // JSON: the rest
 	Reason     string `json:"reason,omitzero"`
+	Parts      int    `json:"parts,omitzero"` // that came just before, and hold the start of Policy
 }
 
 func (*PolicyApplied) Kind() Kind { return "policy.applied" }
@@ -22,6 +24,41 @@ func (e *PolicyApplied) String() string {
 		return fmt.Sprintf("the policy of %s is in force%s", files, because(e.Reason))
 	}
 	return "no policy is in force" + because(e.Reason)
+}
+
+// PolicyPart is a piece of a policy that is too long for one message. The first has index 0.
+type PolicyPart struct {
+	Index int    `json:"index"`
+	Text  string `json:"text"`
+}
+
+func (*PolicyPart) Kind() Kind       { return "policy.part" }
+func (e *PolicyPart) String() string { return fmt.Sprintf("part %d of a long policy", e.Index+1) }
+
+// partSize keeps a part within half of a NATS server's usual limit, even if every byte is escaped.
+const partSize = 250 << 10
+
+// Split returns the events that stand for a whole policy: its parts, if it is long, and then the one that puts it in force.
+func (e PolicyApplied) Split() (parts []Body, last *PolicyApplied) {
+	for ; len(e.Policy) > partSize; e.Parts++ {
+		end := partSize
+		for end > partSize-utf8.UTFMax && !utf8.RuneStart(e.Policy[end]) {
+			end--
+		}
+		parts, e.Policy = append(parts, &PolicyPart{e.Parts, e.Policy[:end]}), e.Policy[end:]
+	}
+	return parts, &e
+}
+
+// Join undoes Split.
+func (e PolicyApplied) Join(parts []*PolicyPart) *PolicyApplied {
+	var text strings.Builder
+	for _, part := range parts {
+		text.WriteString(part.Text)
+	}
+	text.WriteString(e.Policy)
+	e.Policy, e.Parts = text.String(), 0
+	return &e
 }
 
 // PolicyRefused says that a configuration changed nothing.

@@ -223,7 +223,7 @@ func (h *History) salvage(files listing, s survey) (f *fabric.Fabric, err error)
 
 func isIntent(body events.Body) bool {
 	switch body.(type) {
-	case *events.HoldPlaced, *events.HoldLifted, *events.PolicyApplied:
+	case *events.HoldPlaced, *events.HoldLifted, *events.PolicyPart, *events.PolicyApplied:
 		return true
 	}
 	return false

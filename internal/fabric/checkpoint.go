@@ -72,7 +72,13 @@ func (f *Fabric) appendState(all []events.Body, n *Node) []events.Body {
 func (m Manager) checkpoint() (all []events.Body) {
 	all = appendKnown(all, m.Started)
 	all = appendKnown(all, m.Role)
-	all = appendKnown(all, m.Policy)
+	if m.Policy != nil {
+		parts, last := m.Policy.Split()
+		all = append(append(all, parts...), last)
+	}
+	for _, part := range m.parts {
+		all = append(all, part)
+	}
 	all = appendKnown(all, m.Claimed)
 	all = appendKnown(all, m.Routes)
 	all = appendKnown(all, m.Lanes)

@@ -47,6 +47,8 @@ type Manager struct {
 	Routes  *events.RoutesPlanned // the latest plan of any epoch
 	Policy  *events.PolicyApplied // the latest of any epoch
 	Lanes   *events.LanesAssigned // likewise, while routes depend on the service level
+
+	parts []*events.PolicyPart // of a policy that is not yet whole
 }
 
 // Lease is a block of LIDs that belongs to a port, present or not.

@@ -75,7 +75,15 @@ func (m *Manager) add(body events.Body) {
 			m.Claimed, m.Up = nil, nil
 		}
 	case *events.PolicyApplied:
-		m.Policy = e
+		// A repaired log may lack a part, and half a policy is none.
+		if e.Parts == 0 || e.Parts == len(m.parts) {
+			m.Policy = e.Join(m.parts[:e.Parts])
+		}
+		m.parts = nil
+	case *events.PolicyPart:
+		if e.Index == 0 || e.Index == len(m.parts) {
+			m.parts = append(m.parts[:e.Index:e.Index], e)
+		}
 	case *events.SubnetClaimed:
 		m.Claimed = e
 	case *events.SubnetUp:
