@@ -71,6 +71,9 @@ func (k *keys) save(ring policy.Keyring, renewed []string, done func(error)) {
 		done(nil)
 		return
 	}
+	if slices.Contains(renewed, policy.SAKey) {
+		k.admin.logic.Distrust(k.model) // now, since a restart will not know that the key was new
+	}
 	k.standby.share(ring, func(err error) {
 		if err != nil {
 			done(err)
@@ -148,9 +151,41 @@ func (n *nodeActor) learnKey(num uint8) error {
 	return nil
 }
 
+// seekKey is learnKey, but a port that hid its key is asked again with each earlier one in
+// turn, which costs no timeout and no violation, as a Set with the wrong key would.
+func (n *nodeActor) seekKey(j *job, num uint8, tried int) {
+	agent, seen := n.agent(num), &n.seen[num]
+	if agent == nil || num != n.endPort(num) || !seen.hidesKey() || tried >= len(agent.Spare) {
+		j.fail(n.learnKey(num))
+		return
+	}
+	agent.MKey, agent.Spare = agent.Spare[0], slices.Concat(agent.Spare[1:], []mad.Key{agent.MKey})
+	j.send(n.portInfo(num), func(data []byte) {
+		n.observe(num, decodePortInfo(data))
+		n.seekKey(j, num, tried+1)
+	})
+}
+
+func (p *seenPort) hidesKey() bool { return p.MKeyProtectBits > 0 && p.MKey == 0 }
+
+// straggler names a port that was not seen to take the newest M_Key, if there is one. It may be one that loss has put out of reach.
+func (k *keys) straggler() string {
+	for _, dev := range k.discovery.sorted() {
+		for e := range dev.ends() {
+			switch seen := e.seen(); {
+			case e.socket().agent != nil && (!seen.known || seen.MKey != k.MKey()):
+				return e.ref().String()
+			case !e.isEndPort() && e.state() > mad.PortDown && !e.peer().valid():
+				return fmt.Sprint("the device behind ", e.ref())
+			}
+		}
+	}
+	return ""
+}
+
 // blameKey explains a Set that got no answer from a port that answers Gets and hides its key.
 func (n *nodeActor) blameKey(s smp, err error) error {
-	if seen := &n.seen[n.endPort(s.port)]; s.data != nil && errors.Is(err, dispatch.ErrTimeout) && seen.MKeyProtectBits > 0 && seen.MKey == 0 {
+	if s.data != nil && errors.Is(err, dispatch.ErrTimeout) && n.seen[n.endPort(s.port)].hidesKey() {
 		return errKeyMismatch
 	}
 	return err

@@ -157,7 +157,7 @@ func (d *device) portInfo(num uint8) smp {
 func (n *nodeActor) readPort(j *job, num uint8) {
 	observe := func(data []byte) {
 		n.observe(num, decodePortInfo(data))
-		j.fail(n.learnKey(num))
+		n.seekKey(j, num, 0)
 	}
 	request := n.portInfo(num)
 	if plain := request; !n.seen[n.endPort(num)].known {

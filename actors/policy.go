@@ -29,6 +29,7 @@ type change struct {
 	policy  *policy.Policy // nil once a round has taken it up
 	ring    policy.Keyring
 	ready   bool // it is on disk
+	rekeyed bool // it has another M_Key
 	changes *policy.Changes
 	err     error
 	done    func(*policy.Changes, error)
@@ -163,17 +164,21 @@ func (g *governor) adopt() (view *policy.View, concerned []*device) {
 	if c == nil || !c.ready || c.policy == nil {
 		return g.view(), nil
 	}
-	old, rekeyed := g.policy, c.ring.MKey() != g.keys.MKey()
+	if c.ring.SAKey != g.keys.SAKey {
+		g.admin.logic.Distrust(g.model) // the old key has worked until now
+	}
+	old := g.policy
+	c.rekeyed = c.ring.MKey() != g.keys.MKey()
 	g.policy, g.keys.Keyring, g.lanes, c.policy = c.policy, c.ring, nil, nil
 	view = g.view()
 	c.changes = view.Changes(old)
-	if rekeyed {
+	if c.rekeyed {
 		for _, e := range sortedEnds(g.discovery.blocked) {
 			g.discovery.probe(e) // it may have wanted this key
 		}
 		c.changes.Sections = append(c.changes.Sections, "the M_Key")
 	}
-	if rekeyed || g.policy.RewritesPorts(old) {
+	if c.rekeyed || g.policy.RewritesPorts(old) {
 		concerned = g.discovery.sorted()
 	}
 	for _, p := range c.changes.Ports {
@@ -205,15 +210,28 @@ func (g *governor) conclude(failed bool) {
 		return
 	}
 	g.change = nil
-	if late := slices.IndexFunc(c.changes.Ports, func(p policy.PortChange) bool {
-		dev := g.discovery.devices[p.Port.GUID]
-		return !g.passive() && (dev == nil || dev.agent(p.Port.Num) == nil)
-	}); late >= 0 {
-		c.err = fmt.Errorf("the policy is in force, but %v does not answer, and gets it when it does", c.changes.Ports[late].Port)
+	if late := g.straggler(c); late != "" {
+		c.err = fmt.Errorf("the policy is in force, but %s cannot be given it now, and gets it when it can: see `weft status`", late)
 	} else if failed {
 		c.err = errors.New("the policy is in force, but some ports have not taken it yet: see `weft status`")
 	}
 	c.done(c.changes, c.err)
+}
+
+// straggler names a port that a change did not reach, if there is one.
+func (g *governor) straggler(c *change) string {
+	if g.passive() {
+		return ""
+	}
+	for _, p := range c.changes.Ports {
+		if dev := g.discovery.devices[p.Port.GUID]; dev == nil || dev.agent(p.Port.Num) == nil {
+			return p.Port.String()
+		}
+	}
+	if c.rekeyed {
+		return g.keys.straggler()
+	}
+	return ""
 }
 
 // review is a round's first step once it may write: it settles what the policy asks, and of which devices.

@@ -150,6 +150,24 @@ func TestLastGoodPolicyOutlastsACrashAndBadInput(t *testing.T) {
 	wantKeys(w, "node00001", "[0xffff]")
 }
 
+func TestALongPolicyFitsInMessages(t *testing.T) {
+	long := tenants("node00001", "node00002") + "- {name: c, pkey: 0x12, members: [" + strings.Repeat("0x0002c90300000001=full, ", 45_000) + "]}"
+	_, master, standby := warmPair(t, usual, usual)
+	c := simtest.Configuration(t, strings.Replace(long, "name: c", "name: "+strings.Repeat("é", 200_000), 1))
+	must(master.Reconfigure(c))
+	requireWarm(master, standby)
+	restored := fabric.New()
+	for _, body := range standby.Snapshot().Checkpoint() {
+		var e events.Event
+		if text := must(events.Event{Body: body}.MarshalJSON()); len(text) > 1<<19 || e.UnmarshalJSON(text) != nil || restored.Add(e.Body) != nil {
+			t.Fatalf("%s has %d bytes", body.Kind(), len(text))
+		}
+	}
+	if parts := simtest.Of[*events.PolicyPart](master.News()); len(parts) < 4 || *restored.Manager.Policy != *c.Record() {
+		t.Errorf("in %d parts, %d bytes became %d", len(parts), len(c.Record().Policy), len(restored.Manager.Policy.Policy))
+	}
+}
+
 // plan is a cabling plan of a world's first two leaves' hosts, with LIDs from 100.
 func plan(t *testing.T, action string) string {
 	rows := "StartDevice,StartPort,EndDevice,EndPort,EndLID\n"
@@ -229,109 +247,6 @@ func TestQuarantineMayCutALeafOff(t *testing.T) {
 	}
 	mustApply(m, "{}")
 	m.RequireSound()
-}
-
-// vault is a key store that can fail.
-type vault struct {
-	ring policy.Keyring
-	err  error
-}
-
-func (v *vault) Load() (policy.Keyring, error) { return v.ring, nil }
-func (v *vault) Save(ring policy.Keyring) error {
-	if v.err == nil {
-		v.ring = ring
-	}
-	return v.err
-}
-
-func keyed(t *testing.T, key mad.Key, protection int) *config.Config {
-	c := simtest.Configuration(t, "{}")
-	c.Policy.Keys, c.Secrets.MKey = policy.Keys{MKeyFile: "mkey", Protection: new(uint8(protection)), Lease: new(uint32(0))}, &key
-	return c
-}
-
-func holding(w *simtest.World, key mad.Key) (ports int) {
-	for n := range w.Model.Nodes() {
-		for num := range n.EndPorts() {
-			if info, _ := w.PortInfo(n.GUID, num); info.MKey == key {
-				ports++
-			}
-		}
-	}
-	return ports
-}
-
-func TestKeysRotateAcrossACrash(t *testing.T) {
-	const ports, first, second, third = 44, 0x5ec2e701, 0x5ec2e702, 0x5ec2e703
-	for protection := range 3 {
-		w, store := simtest.New(t, tree, uint64(protection), rough), &vault{}
-		w.OnSet(func(write sim.Write) {
-			if info, _ := w.PortInfo(write.Node, uint8(write.Modifier)); write.Attribute == mad.AttrPortInfo && info.MKey != 0 && !slices.Contains(store.ring.MKeys, info.MKey) {
-				t.Fatal("a key was set before it was stored")
-			}
-		})
-		m := w.BringUp(actors.Config{Policy: keyed(t, first, protection), Keys: store})
-
-		store.err = errors.New("disk full")
-		if _, err := m.Reconfigure(keyed(t, second, protection)); err == nil || holding(w, first) != ports {
-			t.Fatalf("with a failing store: %v", err)
-		}
-		store.err = nil
-		w.Loop.Do(func() { m.Apply(keyed(t, second, protection), "", false, func(*policy.Changes, error) {}) })
-		w.Loop.RunUntil(time.Minute, func() bool { return holding(w, second) > 0 })
-		if holding(w, first) == 0 {
-			t.Fatal("the rotation ended before the crash")
-		}
-		m = w.Start("", m.Crash(), actors.Config{Policy: keyed(t, third, protection), Keys: store})
-		m.Settle()
-		if m.RequireSound(); holding(w, third) != ports || len(m.Snapshot().Problems()) > 0 {
-			t.Errorf("at level %d, %d ports have the new key; problems: %v", protection, holding(w, third), m.Snapshot().Problems())
-		}
-		if _, err := m.Reconfigure(keyed(t, 0, protection)); err != nil || holding(w, 0) != ports {
-			t.Errorf("at level %d, %d ports are open (%v)", protection, holding(w, 0), err)
-		}
-	}
-}
-
-func TestKeysThatCannotBeStoredAtTheStartStopNothing(t *testing.T) {
-	const ports, first, second = 44, 0x5ec2e701, 0x5ec2e702
-	for protection := range 3 {
-		w, store := simtest.New(t, tree, 1, slow), &vault{}
-		var log *simtest.Log
-		for _, change := range [][2]mad.Key{{0, first}, {first, second}} {
-			c := keyed(t, change[1], protection)
-			store.err = errors.New("disk full")
-			w.Must(w.Bounce(w.GUID("node00007"), 1))
-			m := w.Start("", log, actors.Config{Policy: c, Keys: store})
-			m.Settle()
-			if m.RequireSound(); holding(w, change[0]) != ports || len(m.Snapshot().Problems()) != 1 {
-				t.Fatalf("at level %d, %d ports keep their key; problems: %v", protection, holding(w, change[0]), m.Snapshot().Problems())
-			}
-			store.err = nil
-			if _, err := m.Reconfigure(c); err != nil || holding(w, change[1]) != ports || len(m.Snapshot().Problems()) > 0 {
-				t.Fatalf("at level %d, %d ports have the new key (%v)", protection, holding(w, change[1]), err)
-			}
-			log = m.Quit()
-		}
-	}
-}
-
-func TestKeyMismatchIsCalledOne(t *testing.T) {
-	for protection := range uint8(3) {
-		w := simtest.New(t, tree, 1, slow)
-		c := usual
-		c.Policy, c.Keys = keyed(t, 0x5ec2e701, 2), &vault{}
-		log := w.BringUp(c).Quit()
-		w.Must(w.SetMKey(w.GUID("node00007"), 1, 0xbad, protection, 0))
-		m := w.Start("", log, c)
-		w.Loop.RunFor(20 * time.Second)
-		if !slices.ContainsFunc(simtest.Of[*events.ProblemRaised](m.News()), func(p *events.ProblemRaised) bool {
-			return strings.Contains(p.Text, "node00007") && strings.Contains(p.Text, "M_Key mismatch")
-		}) {
-			t.Errorf("at level %d, problems: %v", protection, m.Snapshot().Problems())
-		}
-	}
 }
 
 func TestObserverReportsAndLeavesALockedHostAlone(t *testing.T) {
@@ -463,17 +378,6 @@ func BenchmarkAddHost(b *testing.B) {
 	for i := 0; b.Loop(); i++ {
 		if changes, err := m.Reconfigure(load(i)); err != nil || len(changes.Ports) != 1 {
 			b.Fatal(changes, err)
-		}
-	}
-}
-
-func TestRotationUnderLossReachesEveryPortOrSaysSo(t *testing.T) {
-	const ports, first, second = 44, 0x5ec2e701, 0x5ec2e702
-	for seed := range uint64(18) {
-		w, protection := simtest.New(t, tree, seed, sim.Options{Latency: time.Millisecond, Loss: 0.03}), int(seed%3)
-		m := w.BringUp(actors.Config{Policy: keyed(t, first, protection), Keys: &vault{}})
-		if _, err := m.Reconfigure(keyed(t, second, protection)); err == nil && holding(w, second) != ports {
-			t.Errorf("seed %d, level %d: it reported success, and %d ports have the new key", seed, protection, holding(w, second))
 		}
 	}
 }

@@ -179,7 +179,7 @@ func (n *nodeActor) writePort(j *job, num uint8, state mad.PortState, refusals *
 			reply.State = mad.PortInit // where it will be in a moment
 		}
 		n.observe(num, reply)
-		if j.fail(n.learnKey(num)); !plan.valid {
+		if n.seekKey(j, num, 0); !plan.valid {
 			return
 		}
 		plan.taken, plan.reregister = settingsOf(e, &reply), plan.reregister && !reregistering

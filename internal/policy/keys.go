@@ -35,6 +35,9 @@ func (k Keys) Guard() (protection uint8, lease uint16) {
 // Secrets are the keys that a configuration gives. Nil is one that it leaves alone.
 type Secrets struct{ MKey, SMKey, SAKey *mad.Key }
 
+// SAKey is the name of the administrator's key.
+const SAKey = "SA_Key"
+
 // keptMKeys is as many as one request's retries can try.
 const keptMKeys = 4
 
@@ -91,7 +94,7 @@ func (r Keyring) With(s Secrets) (next Keyring, changed []string) {
 		next.SMKey, changed = *s.SMKey, append(changed, "SM_Key")
 	}
 	if s.SAKey != nil && *s.SAKey != r.SAKey {
-		next.SAKey, changed = *s.SAKey, append(changed, "SA_Key")
+		next.SAKey, changed = *s.SAKey, append(changed, SAKey)
 	}
 	if changed != nil {
 		next.Generation++

@@ -3,6 +3,7 @@ package sa
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
@@ -42,6 +43,20 @@ func (a *Admin) Govern(f *fabric.Fabric, p *policy.Policy, key mad.Key) (evicted
 		a.manager.Record(&events.GroupCreated{Group: g})
 	}
 	return evicted, nil
+}
+
+// Distrust takes from subscriptions what an earlier SA_Key gave them. One for a confidential trap alone has nothing left, and ends.
+func (a *Admin) Distrust(f *fabric.Fabric) {
+	for _, held := range slices.Clone(f.AllSubscriptions()) {
+		switch s := *held; {
+		case !s.Trusted:
+		case s.Info.Generic == 1 && confidential(s.Info.Number):
+			a.manager.Record(&events.Unsubscribed{Subscription: s, Reason: "the SA_Key changed"})
+		default:
+			s.Trusted = false
+			a.manager.Record(&events.Subscribed{Subscription: s})
+		}
+	}
 }
 
 // Confine removes what a port registered in partitions that it is no longer in.
