@@ -22,6 +22,14 @@ tasks:
     desc: Test the umad transport against Linux's own driver, in a virtual machine
     cmd: transport/umad/testdata/vm.sh {{.CLI_ARGS}}
 
+  test:kill:
+    desc: Kill a manager under load 200 times, and check its log, its stream and its LIDs each time
+    cmd: go test ./cmd/weft -run '^TestKilledAtAnyMoment$' -v -timeout 30m -kills 200
+
+  test:month:
+    desc: Run a manager for 30 simulated days with faults, and check that memory and disk are flat
+    cmd: go test ./internal/daemon -run '^TestAMonth$' -v -timeout 30m -full-month
+
   lint:
     desc: Run go vet and golangci-lint
     cmd: .ci/lint {{.CLI_ARGS}}

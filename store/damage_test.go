@@ -125,14 +125,14 @@ func reopen(t *testing.T, dir string) *logtest.Writer {
 	return w
 }
 
-func TestRepairKeepsHolds(t *testing.T) {
+func TestRepairKeepsHoldsAndPolicy(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	w := logtest.Open(t, dir, store.Options{})
 	w.BringUp(small)
 	w.Flap(600)
 	hold := events.Hold{OnPort: events.OnPort{Port: w.Fabric().Node(1).PortRef(1)}, Action: events.Disable}
-	w.Record(&events.HoldPlaced{Hold: hold})
+	w.Record(&events.HoldPlaced{Hold: hold}, &events.PolicyApplied{Reason: "new"})
 	w.Stop()
 	spoil(t, files(dir, "*.events")[0], 1)
 
@@ -147,7 +147,7 @@ func TestRepairKeepsHolds(t *testing.T) {
 		t.Error(err)
 	}
 	next := reopen(t, dir)
-	if f := next.Fabric(); f.Position.Log == w.Fabric().Position.Log || len(f.Holds()) != 1 || f.Census().Switches != 6 {
+	if f := next.Fabric(); f.Position.Log == w.Fabric().Position.Log || len(f.Holds()) != 1 || f.Manager.Policy == nil || f.Census().Switches != 6 {
 		t.Errorf("after the repair: %v, %v, %v", f.Position, f.Holds(), f.Census())
 	}
 	if all := logtest.All(t, next.History()); all[1023].Seq != 1024 || all[1024].Body.Kind() != "log.gap" {
@@ -209,5 +209,27 @@ func TestRepairOfEachFile(t *testing.T) {
 			wantFabric(t, read(t, dir), w.Fabric())
 		}
 		reopen(t, dir).Stop()
+	}
+}
+
+func TestRepairOfTheOnlySnapshotKeepsHolds(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	w := logtest.Open(t, dir, store.Options{MaxBytes: 1}.Eager())
+	w.BringUp("ft2:32")
+	w.Record(&events.HoldPlaced{Hold: events.Hold{OnPort: events.OnPort{Port: w.Fabric().Node(1).PortRef(1)}, Action: events.Disable}})
+	for range 2 {
+		w.Flap(100)
+		w.Loop.RunFor(time.Hour)
+	}
+	w.Flap(1)
+	w.Loop.RunFor(time.Hour)
+	w.Stop()
+	spoil(t, files(dir, "*.snapshot")[0], 0)
+	if repaired, err := store.Repair(dir); err != nil || repaired.Lost == nil {
+		t.Fatal(repaired, err)
+	}
+	if holds := logtest.Open(t, dir, store.Options{}).Fabric().Holds(); len(holds) != 1 {
+		t.Errorf("holds: %v", holds)
 	}
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -27,6 +28,13 @@ func (h *History) Extent() (Extent, error) {
 }
 
 func (l listing) all() []file { return slices.Concat(l.events, l.snapshots) }
+
+// inOrder lists the files as history runs through them.
+func (l listing) inOrder() []file {
+	all := slices.Concat(l.snapshots, l.events)
+	slices.SortStableFunc(all, func(a, b file) int { return cmp.Compare(a.seq, b.seq) })
+	return all
+}
 
 // Knows reports whether any of the history has the given log ID. A log takes a new one when it is restored or repaired.
 func (h *History) Knows(id string) (bool, error) {

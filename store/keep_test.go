@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -139,4 +140,65 @@ func TestBackupAndRestore(t *testing.T) {
 	if now := reopen(t, dir).Fabric().Position; now.Log == was.Log || now.Seq <= was.Seq {
 		t.Errorf("the log was at %v, and goes on at %v", was, now)
 	}
+}
+
+func TestAWrongClockHidesNoHistory(t *testing.T) {
+	t.Parallel()
+	for _, skew := range []time.Duration{-60 * 365 * day, 13 * 365 * day} {
+		dir := t.TempDir()
+		w := logtest.Open(t, dir, store.Options{}.Eager())
+		w.BringUp(small)
+		marks := map[time.Time]uint64{}
+		for hour := range 12 {
+			if w.Skew = 0; hour >= 2 && hour < 10 {
+				w.Skew = skew
+			}
+			w.Flap(40)
+			marks[w.Fabric().Time.Add(time.Minute)] = w.Flush()
+			w.Loop.RunFor(time.Hour)
+		}
+		w.Stop()
+		h := reopen(t, dir).History()
+		for at, want := range marks {
+			if seq, err := h.SeqAt(at.Add(-time.Second)); seq != want {
+				t.Errorf("with the clock %v out, %v is at event %d (%v), want %d", skew, at, seq, err, want)
+			}
+		}
+	}
+}
+
+func TestRetentionRecoversWithoutALull(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	w := logtest.Open(t, dir, store.Options{MaxBytes: 1}.Eager())
+	w.BringUp(small)
+	flood := func(d time.Duration) {
+		for range d / (900 * time.Millisecond) {
+			w.Flap(10)
+			w.Loop.RunFor(900 * time.Millisecond)
+		}
+	}
+	for seq := w.Appended(); seq < 800; seq += 40 { // in the way of the first snapshot
+		check(t, os.MkdirAll(filepath.Join(dir, "log", fmt.Sprintf("%020d.snapshot.draft", seq), "full"), 0o700))
+	}
+	flood(time.Minute)
+	wantError(t, w.Failure(), "cannot keep the log")
+	flood(5 * time.Minute)
+	if extent, _ := w.History().Extent(); w.Failure() != nil || w.Appended()-extent.Start > 2000 {
+		t.Errorf("the log holds %+v (%v)", extent, w.Failure())
+	}
+}
+
+func TestRetentionFreesADiskThatTakesNoMore(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	w := long(t, dir, store.Options{})
+	w.Stop()
+	before := size(t, dir)
+	check(t, os.MkdirAll(filepath.Join(dir, "log", fmt.Sprintf("%020d.events.draft", w.Appended()), "in the way"), 0o700))
+	w = logtest.Open(t, dir, store.Options{MaxBytes: 1})
+	if w.Loop.RunFor(time.Minute); w.Failure() == nil || size(t, dir) > before/2 {
+		t.Errorf("%d bytes of %d are left (%v)", size(t, dir), before, w.Failure())
+	}
+	check(t, os.RemoveAll(files(dir, "*.draft")[0]))
 }

@@ -204,3 +204,34 @@ func TestCloseAfterARealLoop(t *testing.T) {
 		}
 	}
 }
+
+// stalledDisk drives a loop on which work begins only when the test says so.
+type stalledDisk struct {
+	now  time.Time
+	held []func()
+}
+
+func (d *stalledDisk) Now() time.Time       { return d.now }
+func (d *stalledDisk) Go(work, done func()) { d.held = append(d.held, work, done) }
+func (*stalledDisk) Queued()                {}
+
+func TestAStalledDiskIsNamedAndOutlasted(t *testing.T) {
+	t.Parallel()
+	disk := &stalledDisk{now: time.Now()}
+	w := logtest.OpenOn(t, loop.NewDriven(1, disk), t.TempDir(), store.Options{})
+	pass := func(d time.Duration) { disk.now = disk.now.Add(d); w.Loop.Do(w.Loop.Ring) }
+	var answer error
+	w.Loop.Do(func() { w.Sync(func(err error) { answer = err }) })
+	w.BringUp(small)
+	pass(10 * time.Second)
+	if wantError(t, answer, "has not answered"); len(w.Alarms) != 1 || w.History().Head().Seq != 0 {
+		t.Fatalf("alarms: %v; the log is at %v", w.Alarms, w.History().Head())
+	}
+	for ; len(disk.held) > 0; pass(100 * time.Millisecond) {
+		w.Loop.Do(disk.held[0])
+		disk.held = disk.held[1:]
+	}
+	if wantFabric(t, w.History(), w.Fabric()); len(w.Alarms) != 2 || w.Alarms[1] != nil {
+		t.Errorf("alarms: %v", w.Alarms)
+	}
+}

@@ -186,9 +186,7 @@ func (h *History) salvage(files listing, s survey) (f *fabric.Fabric, err error)
 			return nil, err
 		}
 	}
-	all := slices.Concat(files.snapshots, files.events)
-	slices.SortStableFunc(all, func(a, b file) int { return cmp.Compare(a.seq, b.seq) })
-	for _, file := range all {
+	for _, file := range files.inOrder() {
 		until := uint64(math.MaxUint64)
 		if next := upTo(files.events, file.seq); next < len(files.events) {
 			until = files.events[next].seq

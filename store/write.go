@@ -179,10 +179,11 @@ func (h *History) prune(now time.Time, watched, maxAge time.Duration, maxBytes i
 }
 
 // cut takes out the files that hold only what came before a snapshot.
+// Deleted in this order, they never leave a snapshot without the events that follow it.
 func (l *listing) cut(seq uint64) []file {
 	// The last events file stays, since it may be open.
 	events, snapshots := max(upTo(l.events, seq)-1, 0), upTo(l.snapshots, seq)-1
-	before := slices.Concat(l.events[:events], l.snapshots[:snapshots])
+	before := listing{l.events[:events], l.snapshots[:snapshots]}.inOrder()
 	l.events, l.snapshots = l.events[events:], l.snapshots[snapshots:]
 	return before
 }

@@ -43,7 +43,11 @@ func (d *daemonUnderTest) Write(line []byte) (int, error) {
 }
 
 func startDaemon(t *testing.T, args ...string) *daemonUnderTest {
-	d := &daemonUnderTest{t: t, state: filepath.Join(t.TempDir(), "state"), lines: make(chan string, 1<<16)}
+	return startDaemonIn(t, filepath.Join(t.TempDir(), "state"), args...)
+}
+
+func startDaemonIn(t *testing.T, state string, args ...string) *daemonUnderTest {
+	d := &daemonUnderTest{t: t, state: state, lines: make(chan string, 1<<16)}
 	ctx, cancel := context.WithCancel(t.Context())
 	status := make(chan int, 1)
 	go func() { status <- execute(ctx, append(args, "--state", d.state), d, d) }()

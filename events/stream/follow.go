@@ -83,10 +83,11 @@ func seek(ctx context.Context, s jetstream.Stream, seq uint64) (uint64, error) {
 	for low < high {
 		probe := high - (high-low)/2
 		e, err := Get(ctx, s, probe)
-		if err != nil {
+		lost := errors.Is(err, jetstream.ErrMsgNotFound) // as when the server's file is damaged; starting too early is safe
+		if err != nil && !lost {
 			return 0, err
 		}
-		if e.Seq > seq {
+		if lost || e.Seq > seq {
 			high = probe - 1
 		} else {
 			low = probe
