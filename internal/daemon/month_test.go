@@ -26,7 +26,7 @@ func TestAMonth(t *testing.T) {
 	const maxBytes = 2 << 20
 	day, faultEvery := 4*time.Minute, 10*time.Second
 	if *fullMonth {
-		day, faultEvery = 24*time.Hour, 10*time.Minute
+		day, faultEvery = 24*time.Hour, time.Hour
 	}
 	w := simtest.New(t, "ft2:4", 1, sim.Options{})
 	log, err := store.Open(t.TempDir(), w.Loop, store.Options{MaxBytes: maxBytes})
@@ -36,7 +36,7 @@ func TestAMonth(t *testing.T) {
 	w.Must(err)
 	host, err := w.Attach("node00001")
 	w.Must(err)
-	m, err := actors.New(w.Loop, port, log, actors.Config{Sweep: 10 * time.Second, Counters: &counters.Options{}, Stopped: w.Must})
+	m, err := actors.New(w.Loop, port, log, actors.Config{Sweep: faultEvery, Counters: &counters.Options{Seconds: 3 * faultEvery.Seconds()}, Stopped: w.Must})
 	w.Must(err)
 	w.Loop.Do(m.Start)
 
@@ -64,7 +64,7 @@ func TestAMonth(t *testing.T) {
 		*worst = footprint{max(worst.heap, int64(memory.HeapAlloc)), max(worst.disk, extent.Bytes), max(worst.goroutines, runtime.NumGoroutine())}
 	}
 	t.Logf("%d events; each ten days: %+v", log.Appended(), thirds)
-	// What follows the last snapshot stays, whatever the limit.
+	// The table of actors fills its 1,024 buckets slowly, and what follows the last snapshot stays whatever the limit.
 	if early, late := thirds[1], thirds[2]; late.heap > early.heap+256<<10 || late.goroutines > early.goroutines || late.disk > 2*maxBytes {
 		t.Error("the manager grows")
 	}
