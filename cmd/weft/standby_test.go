@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/weft-fabric/weft/internal/rig"
@@ -163,6 +165,15 @@ func openSM(t *testing.T, sim *rig.IBSim, priority int) (p *rig.Process, enters 
 	}
 }
 
+func tablesOf(t *testing.T, sim *rig.IBSim) string {
+	t.Helper()
+	tables, err := testenv.Command(t, sim.Socket, "dump_fts").Output()
+	if err != nil || len(tables) == 0 {
+		t.Fatalf("dump_fts printed nothing: %v", err)
+	}
+	return string(tables)
+}
+
 func TestSharesAFabricWithOpenSM(t *testing.T) {
 	run := func(t *testing.T, sim *rig.IBSim, priority string) *daemonUnderTest {
 		return startDaemon(t, "run", "--ibsim", sim.Socket, "--node", "node00000", "--priority", priority)
@@ -176,11 +187,7 @@ func TestSharesAFabricWithOpenSM(t *testing.T) {
 			out, _ := ask.Output()
 			return strings.Contains(string(out), "priority "+priority+" state 3") && strings.Count(testenv.Run(t, sim.Socket, "iblinkinfo"), "Active/") == 128
 		})
-		tables, err := testenv.Command(t, sim.Socket, "dump_fts").Output()
-		if err != nil || len(tables) == 0 {
-			t.Fatalf("dump_fts printed nothing: %v", err)
-		}
-		return string(tables)
+		return tablesOf(t, sim)
 	}
 	t.Run("Weft stands by, succeeds it and hands back", func(t *testing.T) {
 		t.Parallel()
@@ -219,4 +226,45 @@ func TestSharesAFabricWithOpenSM(t *testing.T) {
 		weft.expect(0, "is master now", "handover")
 		leads(t, sim, "5")
 	})
+}
+
+// pathSLs asks the master for the SL between each two hosts, and writes them as ibdiagnet does.
+func pathSLs(t *testing.T, sim *rig.IBSim) string {
+	hosts := regexp.MustCompile(`(?m)^CA +(\d+) +1 (0x\w+)`).FindAllStringSubmatch(testenv.Run(t, sim.Socket, "ibnetdiscover", "-p"), -1)
+	var dump strings.Builder
+	for _, from := range hosts {
+		for _, to := range hosts {
+			record := testenv.Run(t, sim.Socket, "saquery", "--src-to-dst", from[1]+":"+to[1])
+			fmt.Fprintln(&dump, from[2], to[1], regexp.MustCompile(`\bsl\.+0x(\d)`).FindStringSubmatch(record)[1])
+		}
+	}
+	return dump.String()
+}
+
+func TestTakesOverOpenSMsTablesOfARing(t *testing.T) {
+	for _, engine := range []string{"minhop", "lash", "dfsssp", "nue"} {
+		t.Run(engine, func(t *testing.T) {
+			t.Parallel()
+			sim := ibsimWith(t, "torus:5:1:1:1")
+			log := filepath.Join(t.TempDir(), "opensm.log")
+			other := testenv.Start(t, testenv.Command(t, sim.Socket, "opensm", "-Q", "-R", engine, "--nue_max_num_vls", "4", "-d2", "-f", log))
+			eventually(t, "OpenSM brought the subnet up", func() bool {
+				text, _ := os.ReadFile(log)
+				return strings.Contains(string(text), "SUBNET UP")
+			})
+			sls, before := pathSLs(t, sim), tablesOf(t, sim)
+			other.Stop()
+
+			weft := startDaemon(t, "run", "--ibsim", sim.Socket, "--path-sls", testenv.File(t, "ibdiagnet.psl", sls))
+			if weft.await("SUBNET UP"); engine == "minhop" {
+				weft.expect(0, "credit loop, so", "events")
+			} else if diff := cmp.Diff(before+sls, tablesOf(t, sim)+pathSLs(t, sim)); diff != "" {
+				t.Errorf("taking over changed a route or an SL:\n%s", diff)
+			}
+			if engine == "lash" || engine == "dfsssp" { // on a ring, nue's tables may be safe on one lane
+				weft.expect(0, "routing (adopted)", "events")
+			}
+			weft.expect(0, "", "check")
+		})
+	}
 }
