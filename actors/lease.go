@@ -2,6 +2,7 @@ package actors
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/weft-fabric/weft/internal/loop"
@@ -22,6 +23,8 @@ type lease struct {
 	renewal  *loop.Timer
 	checking bool
 }
+
+func (l *lease) lapsed(now time.Time) bool { return l.checking || now.After(l.until) }
 
 // leasedPort lets no Set out without a lease, nor one that was queued before a second master came. The dispatcher tries again, by when the check has usually ended.
 type leasedPort struct {
@@ -59,7 +62,7 @@ func (e *election) holdsLease() bool {
 	if e.state != mad.SMMaster || e.lease.checking {
 		return false
 	}
-	if e.loop.Now().After(e.lease.until) {
+	if e.lease.lapsed(e.loop.Now()) {
 		e.lease.checking = true
 		e.loop.Soon(func() { e.checkLease(leaseChecks) })
 	}
@@ -89,9 +92,10 @@ func (e *election) checkLease(checks int) {
 				return
 			}
 			_, undecided := e.best(mad.SMDiscovering)
+			successor, succeeded := e.best(mad.SMMaster)
 			switch renewal.Stop(); {
-			case !e.unrivalled():
-				e.renewLease()
+			case succeeded: // whatever its rank, since it has the later history
+				e.standBy(successor, fmt.Sprintf("%v took over while this one was paused", successor))
 			case undecided && checks > 0:
 				e.loop.After(pollEvery, func() { e.checkLease(checks - 1) })
 			case e.activation.up && d.root.seen().MasterSMLID != e.smLID():

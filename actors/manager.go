@@ -244,6 +244,11 @@ func (m *Manager) isolated() {
 	}
 	m.raise(events.Port{}, causeIsolated, text)
 	m.incident.conclude()
+	if m.standby != nil && m.election.state == mad.SMMaster {
+		// A peer takes over meanwhile, and its history is the one to go on with.
+		m.election.rediscover("its own link is down")
+		return
+	}
 	d.ownLink.Stop()
 	d.ownLink = m.loop.After(pollEvery, func() {
 		if !d.current() {

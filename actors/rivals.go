@@ -122,6 +122,7 @@ func (e *election) outlast(rival peer) {
 		case info.State == mad.SMMaster && !e.outranked(rival) && e.waitFor(rival):
 			e.loop.After(pollEvery, func() { e.outlast(rival) })
 		default:
+			e.successor = true
 			e.startOver()
 		}
 	})

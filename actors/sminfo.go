@@ -130,6 +130,9 @@ func (e *election) receiveSMInfo(header mad.Header, packet transport.Packet) {
 	if own.GUID == 0 {
 		return // it is asked again
 	}
+	if own.State == mad.SMMaster && e.lease.lapsed(e.loop.Now()) {
+		own.State = mad.SMDiscovering // or its successor might give way to it
+	}
 	// As with any attribute, the M_Key is what protects it.
 	unlocked := e.keys.MKey() == 0 || slices.Contains(e.keys.MKeys, mad.SMP(packet.MAD).MKey())
 	if unlocked || e.smKey() == publicSMKey {

@@ -286,6 +286,31 @@ func TestAPausedMasterWritesNothingOnceSucceeded(t *testing.T) {
 	requireWarm(first, second)
 }
 
+func TestAMasterThatReturnsKeepsWhatItsSuccessorDid(t *testing.T) {
+	for name, leave := range map[string]func(*simtest.World, *simtest.Manager){
+		"from a pause": func(w *simtest.World, m *simtest.Manager) { w.Loop.Do(func() { m.Pause(10 * time.Second) }) },
+		"with its link": func(w *simtest.World, m *simtest.Manager) {
+			w.Must(w.Unlink(m.Port.Node(), 1))
+			w.Loop.Do(func() { w.Loop.After(10*time.Second, func() { w.Must(w.Relink(m.Port.Node(), 1)) }) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			loose := tenants("node0000*", "node0001*")
+			team, first, second := warmPair(t, governed(t, loose), governed(t, loose))
+			w := team.World
+			leave(w, first)
+			requireMaster(5*time.Second, second)
+			order(second, actors.Drain, "leaf1:6")
+			mustApply(second, tenants("node0000[01]", "node0001*"))
+			keys := keysOf(w, "node00009")
+			requireMaster(30*time.Second, first, second)
+			if wantKeys(w, "node00009", keys); len(first.Snapshot().Holds()) != 1 {
+				t.Errorf("it has the holds %v", first.Snapshot().Holds())
+			}
+		})
+	}
+}
+
 func TestATakeoverKeepsThePolicyInForce(t *testing.T) {
 	team, first, second := warmPair(t, governed(t, tenants("node0000*", "node0001*")), governed(t, "{}"))
 	differs := func() bool { return complains(second, "differs") }
