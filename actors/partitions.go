@@ -35,7 +35,7 @@ func (r *round) pkeys(e end) pkeyPlan {
 	}
 	at, capacity := locateIn(f, e), e.device.pkeyCapacity(e.num)
 	if e.isEndPort() {
-		table, left := policy.Place(seen.pkeys, r.granted(at), capacity)
+		table, left := r.view.Place(seen.pkeys, r.granted(at), capacity)
 		return pkeyPlan{table: table, left: left}
 	}
 	host, can := f.Port(at).Peer, &e.device.switchInfo
@@ -45,7 +45,7 @@ func (r *round) pkeys(e end) pkeyPlan {
 	}
 	keys := r.granted(host)
 	keys = keys[:min(len(keys), max(int(f.Node(host.Node).PartitionCap), 1))]
-	table, left := policy.Place(seen.pkeys, policy.Filter(keys), capacity)
+	table, left := r.view.Place(seen.pkeys, policy.Filter(keys), capacity)
 	return pkeyPlan{table, in && can.InboundEnforcementCap && left == 0, out && can.OutboundEnforcementCap && left == 0, left}
 }
 

@@ -197,7 +197,7 @@ func (g *governor) adopt() (view *policy.View, concerned []*device) {
 // view judges the fabric as it is now. What appears later waits for the next round.
 func (g *governor) view() *policy.View {
 	f := g.model
-	if g.policy.JudgesPorts() {
+	if g.policy.For(f.Dialect).JudgesPorts() {
 		f = f.Snapshot()
 	}
 	return g.policy.On(f, g.discovery.root.socket().guid)

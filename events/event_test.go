@@ -53,7 +53,7 @@ func TestStoredForm(t *testing.T) {
 		`"a":{"guid":"0x0000000000000001","name":"leaf","port":3},"b":{"guid":"0xfedcba9876543210","name":"host","port":1},` +
 		`"width":"4x","speed":"HDR","mtu":"4096","vls":"VL0-7"}}`
 	leaf, host := Node{1, "leaf"}, Node{0xfedcba9876543210, "host"}
-	want := Event{Position{"x", 1, 9}, noon, &LinkUp{OnLink{Port{leaf, 3}, Port{host, 1}}, Signal{mad.Width4x, mad.HDR, mad.MTU4096, mad.VLs8}}}
+	want := Event{Position{"x", 1, 9}, noon, &LinkUp{OnLink: OnLink{Port{leaf, 3}, Port{host, 1}}, Signal: Signal{mad.Width4x, mad.HDR, mad.MTU4096, mad.VLs8}}}
 	var got Event
 	if err := json.Unmarshal([]byte(stored), &got); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("read %+v, %v", got, err)

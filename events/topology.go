@@ -121,6 +121,7 @@ func (s Signal) Mbps() int { return s.Width.Lanes() * s.Speed.Mbps() }
 type LinkUp struct {
 	OnLink
 	Signal
+	Widest mad.Width `json:"widest,omitzero"` // that both ends of an Omni-Path link support
 }
 
 func (*LinkUp) Kind() Kind { return "link.up" }

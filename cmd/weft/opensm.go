@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/formats"
+	"github.com/weft-fabric/weft/internal/migrate"
 	"github.com/weft-fabric/weft/internal/opensm"
 	"github.com/weft-fabric/weft/internal/policy"
 )
@@ -27,7 +28,7 @@ func (c importCommand) Run(e *env) error {
 	if c.Out != "" && !e.json {
 		result = written{conversion.Files}
 	}
-	lost := conversion.Report("", opensm.Unsupported)
+	lost := conversion.Report("", migrate.Unsupported)
 	if conversion.Unsaved() {
 		lost += "the keys are never printed: run this again with --out FILE to have them written\n"
 	}

@@ -45,6 +45,7 @@ type runCommand struct {
 	Sweep             time.Duration `help:"How often to look for changes that raised no trap. 0 turns off all periodic work." default:"10s"`
 	Priority          uint8         `help:"The priority that other managers see, from 0 to 15." placeholder:"N"`
 	ElevatedPriority  uint8         `help:"The priority to take as master once another manager has been seen, which prevents failback." placeholder:"N"`
+	Adaptive          bool          `help:"On Omni-Path, let switches steer traffic round congested and lost links."`
 	LMC               uint8         `name:"lmc" help:"Give each adapter port 2^N LIDs." placeholder:"N"`
 	Prefix            mad.GUID      `help:"The subnet prefix." default:"0xfe80000000000000"`
 	Grace             time.Duration `help:"How long a silent host keeps its place." default:"10m"`
@@ -75,6 +76,7 @@ func (c runCommand) Run(e *env, line *kong.Context) error {
 	if o.Manager.Routing, err = run.engine(); err != nil {
 		return err
 	}
+	o.Manager.Routing.Adaptive = run.Adaptive
 	if o.Manager.Names, err = formats.ReadNames(run.NodeNameMap); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weft-fabric/weft/internal/migrate"
 	"github.com/weft-fabric/weft/internal/opensm"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -20,9 +21,9 @@ import (
 
 // Conversion is an OpenSM's configuration as a file of Weft's, and the fate of each option.
 type Conversion struct {
-	Text    string           `json:"config"`
-	Options []*opensm.Option `json:"options"`
-	Files   []string         `json:"files,omitzero"` // that were written
+	Text    string            `json:"config"`
+	Options []*migrate.Option `json:"options"`
+	Files   []string          `json:"files,omitzero"` // that were written
 
 	keys map[string]mad.Key
 }
@@ -102,7 +103,7 @@ func (c *Conversion) Save(path string) error {
 func (c *Conversion) Unsaved() bool { return len(c.keys) > 0 && c.Files == nil }
 
 // Report has a line for each option of the given fates.
-func (c *Conversion) Report(prefix string, fates ...opensm.Fate) string {
+func (c *Conversion) Report(prefix string, fates ...migrate.Fate) string {
 	var text strings.Builder
 	for _, fate := range fates {
 		for _, o := range c.Options {
@@ -116,5 +117,5 @@ func (c *Conversion) Report(prefix string, fates ...opensm.Fate) string {
 
 // String is the file, with the report as comments below it.
 func (c *Conversion) String() string {
-	return c.Text + "\n# What became of OpenSM's options:\n" + strings.TrimSuffix(c.Report("# ", opensm.Unsupported, opensm.Carried, opensm.Needless), "\n")
+	return c.Text + "\n# What became of OpenSM's options:\n" + strings.TrimSuffix(c.Report("# ", migrate.Unsupported, migrate.Carried, migrate.Needless), "\n")
 }

@@ -53,7 +53,7 @@ func (f *Fabric) appendState(all []events.Body, n *Node) []events.Body {
 	on := events.OnNode{Node: n.Ref()}
 	for num, p := range n.Links() {
 		if f.leads(n.End(num), p.Peer) {
-			all = append(all, &events.LinkUp{OnLink: events.OnLink{A: n.PortRef(num), B: f.Ref(p.Peer)}, Signal: p.Signal})
+			all = append(all, &events.LinkUp{OnLink: events.OnLink{A: n.PortRef(num), B: f.Ref(p.Peer)}, Signal: p.Signal, Widest: p.Widest})
 		}
 	}
 	var active []int

@@ -246,8 +246,8 @@ func (f *Fabric) link(e *events.LinkUp) error {
 	if guid := f.Port(a).GUID; guid != 0 && guid == f.Port(b).GUID {
 		return fmt.Errorf("%v has port GUID %v, as %v does", e.A, guid, e.B)
 	}
-	f.changePort(a, func(p *Port) { p.Peer, p.Signal = b, e.Signal })
-	f.changePort(b, func(p *Port) { p.Peer, p.Signal = a, e.Signal })
+	f.changePort(a, func(p *Port) { p.Peer, p.Signal, p.Widest = b, e.Signal, e.Widest })
+	f.changePort(b, func(p *Port) { p.Peer, p.Signal, p.Widest = a, e.Signal, e.Widest })
 	return nil
 }
 
@@ -260,7 +260,7 @@ func (f *Fabric) unlink(e *events.LinkDown) error {
 		return fmt.Errorf("%v is not linked to %v", e.A, e.B)
 	}
 	for _, end := range [...]End{a, b} {
-		f.changePort(end, func(p *Port) { p.Peer, p.Signal, p.Active = End{}, events.Signal{}, false })
+		f.changePort(end, func(p *Port) { p.Peer, p.Signal, p.Widest, p.Active = End{}, events.Signal{}, 0, false })
 	}
 	return nil
 }

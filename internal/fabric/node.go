@@ -49,8 +49,9 @@ type Node struct {
 // Port is one port of a node.
 type Port struct {
 	Peer          End
-	events.Signal      // of the link; on a switch's port 0, of the way in
-	Active        bool // this end; see Fabric.Active
+	events.Signal           // of the link; on a switch's port 0, of the way in
+	Active        bool      // this end; see Fabric.Active
+	Widest        mad.Width // that both ends support, if that is known
 	drained       bool
 
 	// End ports only.

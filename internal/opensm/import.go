@@ -2,51 +2,31 @@ package opensm
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/weft-fabric/weft/internal/formats"
+	"github.com/weft-fabric/weft/internal/migrate"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/internal/routing"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// Fate is what became of an option.
-type Fate string
-
-// The fates.
-const (
-	Carried     Fate = "carried over"
-	Needless    Fate = "needless"
-	Unsupported Fate = "unsupported"
-)
-
-// Option is a line of opensm.conf. The value of a key is left out.
-type Option struct {
-	Line  int    `json:"line"` // zero for one that the file leaves to its default
-	Name  string `json:"name"`
-	Value string `json:"value"`
-	Fate  Fate   `json:"fate"`
-	Note  string `json:"note"`
-
+// setting is an option, with its true value.
+type setting struct {
+	*migrate.Option
 	value string
 }
 
 // Imported is an OpenSM's configuration in Weft's terms.
 type Imported struct {
-	Flags   map[string]string
-	Spec    policy.Spec
-	Keys    map[string]mad.Key // by the file that Spec names
-	Options []*Option
+	migrate.Result
 
 	path   string
-	byName map[string]*Option
+	byName map[string]*setting
 	err    error
 }
 
@@ -64,7 +44,7 @@ func Import(path, guid2lid string) (*Imported, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Imported{Flags: map[string]string{}, Keys: map[string]mad.Key{}, path: path, byName: map[string]*Option{}}
+	m := &Imported{Result: migrate.New("OpenSM"), path: path, byName: map[string]*setting{}}
 	if err := m.scan(text); err != nil {
 		return nil, err
 	}
@@ -73,7 +53,7 @@ func Import(path, guid2lid string) (*Imported, error) {
 	}
 	familiar := false
 	for _, o := range m.Options {
-		familiar = o.Line > 0 && (o.Fate != "" || m.judge(o)) || familiar
+		familiar = o.Line > 0 && (o.Fate != "" || m.judge(m.byName[o.Name])) || familiar
 	}
 	if !familiar {
 		return nil, fmt.Errorf("%s has none of OpenSM's options: give an opensm.conf, as opensm -c FILE writes one", path)
@@ -91,46 +71,46 @@ func (m *Imported) scan(text string) error {
 		} else if parts == nil {
 			return at.Errorf("this is not a name and a value, as each line of opensm.conf is: put a # before it")
 		}
-		o := &Option{Line: at.Line, Name: strings.ToLower(parts[1]), value: cmp.Or(strings.Trim(parts[2], `"' `), unset)}
+		o := &setting{&migrate.Option{Line: at.Line, Name: strings.ToLower(parts[1])}, cmp.Or(strings.Trim(parts[2], `"' `), unset)}
 		if o.Value = o.value; strings.HasSuffix(o.Name, "key") || strings.HasSuffix(o.Name, "_seed") {
 			o.Value = fmt.Sprint(mad.Key(0))
 		}
 		if earlier := m.byName[o.Name]; earlier != nil {
-			earlier.Fate, earlier.Note = Needless, fmt.Sprintf("line %d overrides it", o.Line)
+			earlier.Fate, earlier.Note = migrate.Needless, fmt.Sprintf("line %d overrides it", o.Line)
 		}
-		m.Options, m.byName[o.Name] = append(m.Options, o), o
+		m.Options, m.byName[o.Name] = append(m.Options, o.Option), o
 	}
 	return nil
 }
 
 // judge settles an option that no step took, and reports whether it is one of OpenSM's.
-func (m *Imported) judge(o *Option) (known bool) {
+func (m *Imported) judge(o *setting) (known bool) {
 	usual, isFixed := fixed[o.Name]
 	number, err := strconv.ParseUint(o.value, 0, 64)
-	switch reason := needlessBecause(o.Name); {
+	switch reason := needless.Of(o.Name); {
 	case reason != "":
-		o.Fate, o.Note = Needless, reason
+		o.Fate, o.Note = migrate.Needless, reason
 	case o.value == unset:
-		o.Fate, o.Note = Needless, "it is not set"
+		o.Fate, o.Note = migrate.Needless, "it is not set"
 		return false
 	case isFixed && (strings.EqualFold(o.value, usual.value) || err == nil && strconv.FormatUint(number, 10) == usual.value):
-		o.Fate, o.Note = Needless, "Weft behaves so by itself"
+		o.Fate, o.Note = migrate.Needless, "Weft behaves so by itself"
 	case o.Name == "prefix_routes_file" && m.find(o.value) == "":
-		o.Fate, o.Note = Needless, "there is no such file"
+		o.Fate, o.Note = migrate.Needless, "there is no such file"
 	default:
-		o.Fate, o.Note = Unsupported, cmp.Or(usual.remedy, remedies[o.Name], "Weft has nothing like it; it may be a vendor's, or retired")
+		o.Fate, o.Note = migrate.Unsupported, cmp.Or(usual.remedy, remedies[o.Name], "Weft has nothing like it; it may be a vendor's, or retired")
 		return isFixed
 	}
 	return true
 }
 
 // take has an option carried over by use, if it is set. Use returns where it went.
-func (m *Imported) take(name string, use func(o *Option) (string, error)) {
+func (m *Imported) take(name string, use func(o *setting) (string, error)) {
 	o := m.byName[name]
 	if o == nil || o.value == unset {
 		return
 	}
-	o.Fate = Carried
+	o.Fate = migrate.Carried
 	note, err := use(o)
 	if o.Note = note; err != nil && m.err == nil {
 		m.err = err
@@ -140,8 +120,8 @@ func (m *Imported) take(name string, use func(o *Option) (string, error)) {
 	}
 }
 
-func (m *Imported) number(name string, most uint64, use func(n uint64, o *Option) string) {
-	m.take(name, func(o *Option) (string, error) {
+func (m *Imported) number(name string, most uint64, use func(n uint64, o *setting) string) {
+	m.take(name, func(o *setting) (string, error) {
 		n, err := strconv.ParseUint(o.value, 0, 64)
 		if err != nil || n > most {
 			return "", fmt.Errorf("%.40q is not a number up to %d", o.Value, most)
@@ -151,7 +131,7 @@ func (m *Imported) number(name string, most uint64, use func(n uint64, o *Option
 }
 
 func (m *Imported) enabled(name, note string) (on bool) {
-	m.take(name, func(o *Option) (string, error) {
+	m.take(name, func(o *setting) (string, error) {
 		if on = strings.EqualFold(o.value, "TRUE"); !on && !strings.EqualFold(o.value, "FALSE") {
 			return "", fmt.Errorf("%.40q is neither TRUE nor FALSE", o.Value)
 		} else if !on {
@@ -162,31 +142,23 @@ func (m *Imported) enabled(name, note string) (on bool) {
 	return on
 }
 
-func dismiss(o *Option, why string) string {
-	o.Fate = Needless
+func dismiss(o *setting, why string) string {
+	o.Fate = migrate.Needless
 	return why
 }
 
-// find looks for a file where it is named and then, for one copied from another machine, beside opensm.conf.
-func (m *Imported) find(name string) string {
-	for _, path := range [...]string{name, filepath.Join(filepath.Dir(m.path), filepath.Base(name))} {
-		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-			return path
-		}
-	}
-	return ""
-}
+func (m *Imported) find(name string) string { return migrate.Find(name, m.path) }
 
 // file reads the file that an option names. Only the one that OpenSM looks for by default may be missing.
 func (m *Imported) file(name, usual string, read func(path string) (string, error)) {
 	if o := m.byName[name]; usual != "" && (o == nil || o.value == unset) && m.find(usual) != "" {
 		if o == nil {
-			o = &Option{Name: name}
-			m.Options, m.byName[name] = append(m.Options, o), o
+			o = &setting{Option: &migrate.Option{Name: name}}
+			m.Options, m.byName[name] = append(m.Options, o.Option), o
 		}
 		o.Value, o.value = usual, usual
 	}
-	m.take(name, func(o *Option) (string, error) {
+	m.take(name, func(o *setting) (string, error) {
 		switch path := m.find(o.value); {
 		case path != "":
 			path, _ = filepath.Abs(path)
@@ -200,7 +172,7 @@ func (m *Imported) file(name, usual string, read func(path string) (string, erro
 
 func (m *Imported) subnet() {
 	flag := func(option, name, format string, most uint64) {
-		m.number(option, most, func(n uint64, _ *Option) string {
+		m.number(option, most, func(n uint64, _ *setting) string {
 			m.Flags[name] = fmt.Sprintf(format, n)
 			return name
 		})
@@ -214,7 +186,7 @@ func (m *Imported) subnet() {
 		m.Flags["node-name-map"] = path
 		return "node-name-map", nil
 	})
-	m.number("max_op_vls", 255, func(n uint64, o *Option) string {
+	m.number("max_op_vls", 255, func(n uint64, o *setting) string {
 		if n == 0 || n >= uint64(mad.VLs15) {
 			return dismiss(o, "it sets no limit")
 		}
@@ -226,7 +198,7 @@ func (m *Imported) subnet() {
 func (m *Imported) keys() {
 	k := &m.Spec.Keys
 	key := func(option, file string, none uint64, into *string) {
-		m.number(option, 1<<64-1, func(n uint64, o *Option) string {
+		m.number(option, 1<<64-1, func(n uint64, o *setting) string {
 			if n == none || n == 0 {
 				return dismiss(o, "it is no secret")
 			}
@@ -239,7 +211,7 @@ func (m *Imported) keys() {
 	key("sa_key", "sa_key", 1, &k.SAKeyFile)
 	protection, lease := uint8(0), uint32(0) // OpenSM's defaults, which are not Weft's
 	guard := func(option string, most uint64, set func(uint64)) {
-		m.number(option, most, func(n uint64, o *Option) string {
+		m.number(option, most, func(n uint64, o *setting) string {
 			if set(n); k.MKeyFile == "" {
 				return dismiss(o, "there is no M_Key")
 			}
@@ -254,7 +226,7 @@ func (m *Imported) keys() {
 }
 
 func (m *Imported) routing() {
-	m.take("routing_engine", func(o *Option) (string, error) {
+	m.take("routing_engine", func(o *setting) (string, error) {
 		var lacking []string
 		for engine := range strings.FieldsSeq(strings.ToLower(strings.ReplaceAll(o.value, ",", " "))) {
 			if _, err := routing.New(routing.Options{Engine: engine}); err == nil || engine == "file" {
@@ -267,12 +239,12 @@ func (m *Imported) routing() {
 		if lacking == nil {
 			return "routing", nil
 		}
-		o.Fate = Unsupported
+		o.Fate = migrate.Unsupported
 		return fmt.Sprintf("Weft has no %s, and will use %s", strings.Join(lacking, " or "), cmp.Or(m.Flags["routing"], "its default engine")), nil
 	})
 	for _, use := range [...]struct{ option, engine, flag string }{{"root_guid_file", "updn", "roots"}, {"lfts_file", "file", "tables"}} {
 		if m.Flags["routing"] != use.engine {
-			m.take(use.option, func(o *Option) (string, error) {
+			m.take(use.option, func(o *setting) (string, error) {
 				return dismiss(o, "the engine that Weft will use does not read it"), nil
 			})
 			continue
@@ -290,7 +262,7 @@ func (m *Imported) partitions() {
 		m.Spec.Partitions, err = ReadPartitions(path, both)
 		return "partitions, from " + path, err
 	})
-	m.take("part_enforce", func(o *Option) (string, error) { return "enforce", m.Spec.Enforce.UnmarshalText([]byte(o.value)) })
+	m.take("part_enforce", func(o *setting) (string, error) { return "enforce", m.Spec.Enforce.UnmarshalText([]byte(o.value)) })
 	if m.enabled("no_partition_enforcement", "enforce") {
 		m.Spec.Enforce = "off"
 	}
@@ -299,14 +271,14 @@ func (m *Imported) partitions() {
 func (m *Imported) qos() {
 	on, q := m.enabled("qos", "qos"), &policy.QoS{}
 	use := func(name string, read func(value string) error) {
-		m.take(name, func(o *Option) (string, error) {
+		m.take(name, func(o *setting) (string, error) {
 			switch {
 			case !on:
 				return dismiss(o, "qos is off"), nil
 			case o.value == "-1":
 				return dismiss(o, "it is not set"), nil
 			case m.Spec.QoS == nil:
-				o.Fate = Unsupported
+				o.Fate = migrate.Unsupported
 				return "this routing engine sets the lanes itself", nil
 			}
 			return "qos", read(o.value)
@@ -318,7 +290,7 @@ func (m *Imported) qos() {
 			return "qos rules, from " + path, ReadQoSPolicy(path, &m.Spec)
 		})
 	} else if o := m.byName["qos_policy_file"]; o != nil && m.find(o.value) == "" {
-		o.Fate, o.Note = Needless, "there is no such file"
+		o.Fate, o.Note = migrate.Needless, "there is no such file"
 	} else {
 		use("qos_policy_file", nil)
 	}
@@ -346,7 +318,7 @@ func (m *Imported) lids(path string) {
 	}
 	pins, err := readGUIDToLID(path)
 	m.Spec.LIDs, m.err = pins, cmp.Or(m.err, err)
-	m.Options = append(m.Options, &Option{Name: "guid2lid", Value: path, Fate: Carried, Note: fmt.Sprintf("lids, for %d ports", len(pins))})
+	m.Options = append(m.Options, &migrate.Option{Name: "guid2lid", Value: path, Fate: migrate.Carried, Note: fmt.Sprintf("lids, for %d ports", len(pins))})
 }
 
 func readGUIDToLID(path string) (pins policy.Pins, err error) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft-fabric/weft/internal/migrate"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/internal/testenv"
 )
@@ -134,7 +135,7 @@ func TestOpenSMsDefaultsAreAllSupported(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, o := range m.Options {
-		if o.Fate != Carried && o.Fate != Needless || o.Note == "" {
+		if o.Fate != migrate.Carried && o.Fate != migrate.Needless || o.Note == "" {
 			t.Errorf("%+v", o)
 		}
 	}
@@ -146,7 +147,7 @@ func TestEveryOptionHasAFate(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var fates []Fate
+	var fates []migrate.Fate
 	for _, o := range m.Options {
 		if o.Line > 0 {
 			fates = append(fates, o.Fate)
@@ -177,6 +178,6 @@ func FuzzReaders(f *testing.F) {
 			}
 		}
 		_ = parseQoSPolicy("q", text, &spec)
-		_ = (&Imported{byName: map[string]*Option{}}).scan(text)
+		_ = (&Imported{byName: map[string]*setting{}}).scan(text)
 	})
 }

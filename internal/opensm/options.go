@@ -1,36 +1,23 @@
 package opensm
 
-import (
-	"path"
-	"slices"
-	"strings"
-)
+import "github.com/weft-fabric/weft/internal/migrate"
 
-// needless lists, by reason, the options that have no counterpart whatever their value. A * stands for any letters.
-var needless = [...]struct{ reason, options string }{
-	{"Weft keeps an event log in its state folder: see weft events", "log_* force_log_flush accum_log_file per_module_logging_file dump_files_dir " +
+// needless lists, by reason, the options that have no counterpart whatever their value.
+var needless = migrate.Reasons{
+	{Reason: "Weft keeps an event log in its state folder: see weft events", Options: "log_* force_log_flush accum_log_file per_module_logging_file dump_files_dir " +
 		"suppress_sl2vl_mad_status_errors event_db_dump_file"},
-	{"Weft sizes its window and its retries as it goes", "max_wire_smps* max_smps_timeout *transaction_timeout transaction_retries max_msg_fifo_timeout single_thread"},
-	{"run Weft as a service, and use its commands", "daemon console console_port exit_on_fatal"},
-	{"Weft always keeps LIDs, routes and registrations across changes and restarts", "honor_guid2lid_file use_ucast_cache sa_db_file sa_db_dump " +
+	{Reason: "Weft sizes its window and its retries as it goes", Options: "max_wire_smps* max_smps_timeout *transaction_timeout transaction_retries max_msg_fifo_timeout single_thread"},
+	{Reason: "run Weft as a service, and use its commands", Options: "daemon console console_port exit_on_fatal"},
+	{Reason: "Weft always keeps LIDs, routes and registrations across changes and restarts", Options: "honor_guid2lid_file use_ucast_cache sa_db_file sa_db_dump " +
 		"fsync_high_avail_files keep_pkey_indexes"},
-	{"Weft follows traps, and reads the fabric back as it goes", "force_heavy_sweep sweep_on_trap"},
-	{"a standby polls its master four times a second", "sminfo_polling_timeout polling_retry_number"},
-	{"it tunes one of OpenSM's engines, and Weft's need no tuning", "port_profile_switch_nodes connect_roots quasi_ftree_indexing max_reverse_hops " +
+	{Reason: "Weft follows traps, and reads the fabric back as it goes", Options: "force_heavy_sweep sweep_on_trap"},
+	{Reason: "a standby polls its master four times a second", Options: "sminfo_polling_timeout polling_retry_number"},
+	{Reason: "it tunes one of OpenSM's engines, and Weft's need no tuning", Options: "port_profile_switch_nodes connect_roots quasi_ftree_indexing max_reverse_hops " +
 		"do_mesh_analysis nue_* port_shifting scatter_ports guid_routing_order_no_scatter torus_config cn_guid_file io_guid_file ids_guid_file lid_matrix_dump_file"},
-	{"Weft always does this where it can", "use_optimized_slvl use_mfttop consolidate_ipv6_snm_req drop_event_subscriptions *_validation"},
-	{"Weft uses only the keys that it was given", "m_key_lookup"},
-	{"OpenSM does not act on it either", "qos*_max_vls"},
-	{"it counts only with perfmgr or congestion_control, which are reported by themselves", "perfmgr_* cc_*"},
-}
-
-func needlessBecause(option string) string {
-	for _, n := range needless {
-		if slices.ContainsFunc(strings.Fields(n.options), func(pattern string) bool { ok, _ := path.Match(pattern, option); return ok }) {
-			return n.reason
-		}
-	}
-	return ""
+	{Reason: "Weft always does this where it can", Options: "use_optimized_slvl use_mfttop consolidate_ipv6_snm_req drop_event_subscriptions *_validation"},
+	{Reason: "Weft uses only the keys that it was given", Options: "m_key_lookup"},
+	{Reason: "OpenSM does not act on it either", Options: "qos*_max_vls"},
+	{Reason: "it counts only with perfmgr or congestion_control, which are reported by themselves", Options: "perfmgr_* cc_*"},
 }
 
 // fixed gives the options that Weft behaves by for one value only, with what to do about another.

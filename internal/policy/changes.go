@@ -119,7 +119,7 @@ func (v *View) Changes(old *Policy) *Changes {
 			}
 		}
 	}
-	c.Sections = v.sections(old)
+	c.Sections = v.sections(old.For(v.dialect))
 	return c
 }
 
@@ -136,7 +136,7 @@ func (v *View) change(old *Policy, at fabric.End) (c PortChange, differs bool) {
 	if slices.Equal(keys, p.PKeys) {
 		return c, false
 	}
-	table, left := Place(p.PKeys, keys, int(n.PartitionCap))
+	table, left := v.Place(p.PKeys, keys, int(n.PartitionCap))
 	if slices.Equal(table, p.PKeys) && (left == 0 || n.IsSwitch()) {
 		return c, false
 	}
@@ -176,6 +176,7 @@ func (p *Policy) portSections(old *Policy) (names []string) {
 	}
 	names = differing(names, "partition enforcement on switch ports", [...]any{p.Partitioned(), p.Enforce}, [...]any{old.Partitioned(), old.Enforce})
 	names = differing(names, "SL-to-VL and arbitration tables", tables(p), tables(old))
+	names = differing(names, "the lanes that links may drop", p.Links.DroppedLanes, old.Links.DroppedLanes)
 	return differing(names, "the protection of M_Keys", p.Keys, old.Keys)
 }
 

@@ -32,6 +32,11 @@ const (
 	Switches = "switches"
 	Routers  = "routers"
 	Self     = "self" // the master's port
+
+	ManagementAllowed = "management-allowed" // Omni-Path ports whose switch lets them manage
+	EnhancedPort0     = "enhanced-port0"
+	BackToBack        = "back-to-back" // adapters cabled to each other
+	Targets           = "targets"      // adapters that say that they have a device management agent
 )
 
 // Member is a group's name, or else port GUIDs.
@@ -66,7 +71,11 @@ type set int32
 // The sets of the built-in groups. Those of node types have the types' numbers.
 const (
 	setAll  set = 0
-	setSelf set = 4
+	setSelf set = iota + 3
+	setManagementAllowed
+	setEnhancedPort0
+	setBackToBack
+	setTargets
 )
 
 // sets finds those that a port is in, in a time that depends on the answer and not on the policy's size.
@@ -108,7 +117,7 @@ func (p *Policy) indexGroups() error {
 		ports: make(map[mad.GUID][]set, listed), nodes: map[mad.GUID][]set{}, systems: map[mad.GUID][]set{},
 	}
 	names := slices.Sorted(maps.Keys(p.Groups))
-	for _, name := range slices.Concat([]string{All, Adapters, Switches, Routers, Self}, names) {
+	for _, name := range slices.Concat([]string{All, Adapters, Switches, Routers, Self, ManagementAllowed, EnhancedPort0, BackToBack, Targets}, names) {
 		if _, taken := s.named[strings.ToLower(name)]; taken {
 			return errorAt(name, "there is already a group called %q, perhaps a built-in one: choose another name", name)
 		}
@@ -227,8 +236,16 @@ func (s *sets) of(f *fabric.Fabric, at fabric.End, self mad.GUID, name string, k
 	if n.Type >= mad.Adapter && n.Type <= mad.Router {
 		found = append(found, set(n.Type))
 	}
-	if p.GUID == self {
-		found = append(found, setSelf)
+	for id, is := range [...]bool{
+		setSelf:              p.GUID == self,
+		setManagementAllowed: p.ManagementAllowed,
+		setEnhancedPort0:     n.EnhancedPort0,
+		setBackToBack:        isBackToBack(f, at),
+		setTargets:           isTarget(n, p) && name != "", // it is the host's own word, as its name is
+	} {
+		if is {
+			found = append(found, set(id))
+		}
 	}
 	found = append(append(append(found, s.ports[p.GUID]...), s.nodes[n.GUID]...), s.systems[n.SystemGUID]...)
 	for _, sel := range s.ranges {
@@ -250,6 +267,14 @@ func (s *sets) of(f *fabric.Fabric, at fabric.End, self mad.GUID, name string, k
 		}
 	}
 	return s.closure(found)
+}
+
+func isBackToBack(f *fabric.Fabric, at fabric.End) bool {
+	return f.Port(at).Peer.Valid() && !f.Attachment(at).Valid()
+}
+
+func isTarget(n *fabric.Node, p *fabric.Port) bool {
+	return !n.IsSwitch() && p.Capabilities.Has(mad.CapDeviceManagement)
 }
 
 // closure adds the sets that contain those found. Groups may contain each other.

@@ -19,19 +19,42 @@ type Links struct {
 	Hosts    Floor  `json:"hosts,omitzero"`
 	Switches Floor  `json:"switches,omitzero"`
 	Action   Action `json:"action,omitzero"`
+
+	DroppedLanes DroppedLanes `json:"dropped-lanes,omitzero"`
 }
 
 // Floor is a width, a speed or both. As text it is like 4x HDR.
-type Floor events.Signal
+type Floor struct {
+	events.Signal
+	Widest bool // also the widest width that both ends support, where they say
+}
+
+const widest = "widest"
 
 // MarshalText writes the width and the speed.
-func (f Floor) MarshalText() ([]byte, error) { return []byte(check.Rate(events.Signal(f))), nil }
+func (f Floor) MarshalText() ([]byte, error) {
+	text := check.Rate(f.Signal)
+	if f.Widest {
+		text = strings.TrimSpace(widest + " " + text)
+	}
+	return []byte(text), nil
+}
+
+// at is the least that the link of a port may run at.
+func (f Floor) at(p *fabric.Port) events.Signal {
+	if f.Widest && p.Widest.Lanes() > f.Width.Lanes() {
+		f.Width = p.Widest
+	}
+	return f.Signal
+}
 
 // UnmarshalText reads a width, a speed or both.
 func (f *Floor) UnmarshalText(text []byte) error {
 	for word := range strings.FieldsSeq(string(text)) {
 		isNumber := strings.Trim(word, "0123456789") == "" // which would be taken for a code
-		if isNumber || f.Width.UnmarshalText([]byte(word)) != nil && f.Speed.UnmarshalText([]byte(word)) != nil {
+		if strings.EqualFold(word, widest) {
+			f.Widest = true
+		} else if isNumber || f.Width.UnmarshalText([]byte(word)) != nil && f.Speed.UnmarshalText([]byte(word)) != nil {
 			return fmt.Errorf("%.40q is neither a width nor a speed: write it like 4x HDR", word)
 		}
 	}
@@ -88,7 +111,7 @@ type verdict = check.Verdict
 // On holds a fabric to the cabling plan, which takes time in proportion to both.
 // The view follows the fabric, but for the plan's verdict.
 func (p *Policy) On(f *fabric.Fabric, self mad.GUID) *View {
-	return &View{Policy: p, Fabric: f, Self: self, verdict: check.Judge(f, p.Cabling.Cables)}
+	return &View{Policy: p.For(f.Dialect), Fabric: f, Self: self, verdict: check.Judge(f, p.Cabling.Cables)}
 }
 
 // Pins adds the LIDs that the plan gives to the ports that it confirms.
@@ -127,9 +150,9 @@ func (v *View) Offences() (all []Offence) {
 		if !f.Node(a.Node).IsSwitch() {
 			a, b = b, a
 		}
-		floor := events.Signal(v.Links.Hosts)
+		floor := v.Links.Hosts.at(f.Port(a))
 		if f.Node(b.Node).IsSwitch() {
-			floor = events.Signal(v.Links.Switches)
+			floor = v.Links.Switches.at(f.Port(a))
 		}
 		var reasons []string
 		barred := false

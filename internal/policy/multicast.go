@@ -59,10 +59,13 @@ func (p *Policy) PermanentGroups() (groups []events.Group) {
 }
 
 func (p *Policy) appendGroup(groups []events.Group, part Partition, m Multicast) []events.Group {
-	base := valueOf(part.IPoIB)
+	base, rate, largest := valueOf(part.IPoIB), mad.Rate10Gbps, mad.MTU4096
+	if p.dialect == mad.OmniPath {
+		rate, largest = mad.RateOf(25_000), mad.MTU10240
+	}
 	g := events.Group{
 		MGID: m.MGID, PKey: mad.PKey(part.PKey) | mad.FullMember, QKey: cmp.Or(m.QKey, base.QKey),
-		MTU: cmp.Or(m.MTU, base.MTU, mad.MTU2048), Rate: cmp.Or(mad.Rate(m.Rate), mad.Rate(base.Rate), mad.Rate10Gbps),
+		MTU: min(cmp.Or(m.MTU, base.MTU, mad.MTU2048), largest), Rate: cmp.Or(mad.Rate(m.Rate), mad.Rate(base.Rate), rate),
 		TrafficClass: m.TrafficClass, FlowLabel: cmp.Or(m.FlowLabel, base.FlowLabel),
 	}
 	if p.QoS != nil {

@@ -148,7 +148,7 @@ func (v *View) PKeys(at fabric.End) []mad.PKey {
 	}
 	claimed := v.sets.of(v.Fabric, at, v.Self, n.Name, nil)
 	proven, either := claimed, claimed
-	if len(v.sets.names) > 0 && !n.IsSwitch() {
+	if len(v.sets.names) > 0 && !n.IsSwitch() || isTarget(n, v.Fabric.Port(at)) {
 		proven = v.sets.of(v.Fabric, at, v.Self, v.verdict.Confirmed[at].Name, nil)
 		either = slices.Compact(slices.Sorted(slices.Values(slices.Concat(claimed, proven))))
 	}
@@ -161,7 +161,7 @@ func (v *View) PKeys(at fabric.End) []mad.PKey {
 		// A partition's sets are numbered in a row.
 		switch last := &held[len(held)-1]; {
 		case g.as == "":
-			if last.key == g.PKey && guid != v.Self {
+			if last.key == g.PKey && (guid != v.Self || v.dialect == mad.OmniPath) {
 				first = g.PKey
 			}
 		case g.PKey == Default:
@@ -171,6 +171,9 @@ func (v *View) PKeys(at fabric.End) []mad.PKey {
 		default:
 			held = append(held, holding{g.PKey, g.as})
 		}
+	}
+	if v.dialect == mad.OmniPath {
+		return v.omniPathKeys(at, held, first)
 	}
 	if guid == v.Self && held[0].as == Limited {
 		held[0].as = Full // or no limited member could reach the administrator

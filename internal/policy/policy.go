@@ -5,8 +5,10 @@ package policy
 import (
 	"encoding/json"
 	"fmt"
+	"sync"
 
 	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // Spec is a policy as it is written. Its JSON names are the configuration file's.
@@ -31,6 +33,8 @@ type Policy struct {
 	partitions map[PKey]*Partition
 	rules      []rule
 	levels     map[PKey]*Rule // of the partitions that have an SL
+	dialect    mad.Dialect
+	omniPath   func() *Policy
 }
 
 // Error is a fault in a Spec. Value is a word of it that shows where.
@@ -47,7 +51,15 @@ func errorAt(value, format string, args ...any) error {
 
 // New checks a Spec, which must not change afterwards.
 func New(spec Spec) (*Policy, error) {
-	p := &Policy{Spec: spec, written: spec.Partitions}
+	p, err := index(spec, mad.InfiniBand)
+	if err == nil {
+		p.omniPath = sync.OnceValue(p.forOmniPath)
+	}
+	return p, err
+}
+
+func index(spec Spec, dialect mad.Dialect) (*Policy, error) {
+	p := &Policy{Spec: spec, written: spec.Partitions, dialect: dialect}
 	for _, step := range []func() error{p.admitTenants, p.indexGroups, p.indexPartitions, p.indexRules, p.checkPins} {
 		if err := step(); err != nil {
 			return nil, err

@@ -23,6 +23,7 @@ type QoS struct {
 	SwitchPorts Tables `json:"switch-ports,omitzero"`
 	SwitchPort0 Tables `json:"switch-port0,omitzero"`
 	Rules       []Rule `json:"rules,omitzero"`
+	Preemption  []uint `json:"preemption,omitzero"` // on Omni-Path, each service level's rank
 }
 
 // Tables are a port's lanes. What is left out is as for all ports, or else as OpenSM has it.

@@ -118,8 +118,8 @@ func atMost[T ~uint8 | ~uint32](what string, value, most T) error {
 }
 
 func checkMTU(mtu mad.MTU) error {
-	if mtu > mad.MTU4096 {
-		return fmt.Errorf("mtu is %v: it must be 256, 512, 1024, 2048 or 4096", mtu)
+	if mtu > mad.MTU10240 {
+		return fmt.Errorf("mtu is %v: it must be 256, 512, 1024, 2048 or 4096, or on Omni-Path 8192 or 10240", mtu)
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 // Govern has requests answered by a policy and, unless it is zero, a key. It makes the
 // permanent groups the policy's, and returns the ports that were in one that had to go.
 func (a *Admin) Govern(f *fabric.Fabric, p *policy.Policy, key mad.Key) (evicted []mad.GUID, err error) {
+	p = p.For(f.Dialect)
 	options := *a.options // queries under way keep the old ones
 	options.policy, options.Key = p, cmp.Or(key, a.givenKey)
 	a.options = &options
