@@ -3,6 +3,7 @@ module github.com/weft-fabric/weft
 go 1.26.8
 
 require (
+	github.com/aaronland/go-http-leaflet v0.5.0
 	github.com/alecthomas/kong v1.17.0
 	github.com/asynkron/protoactor-go v0.0.0-20240822202345-3c0e61ca19c9
 	github.com/coreos/go-systemd/v22 v22.7.0

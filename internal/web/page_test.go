@@ -50,12 +50,27 @@ func (b browser) post(path string, request object) string {
 	return b.expect(http.StatusOK, "", "POST "+path, string(text))
 }
 
-// play runs one of the scenes in testdata, inside the page.
-func (b browser) play(scene string) {
+type point struct{ X, Y int }
+
+// play runs one of the scenes in testdata, inside the page. Some tell where to point next.
+func (b browser) play(scene string) point {
 	b.Helper()
 	scenes, err := os.ReadFile("testdata/scenes.js")
 	b.must(err)
-	b.post("/execute/sync", object{"script": string(scenes) + "return scenes[arguments[0]](arguments[1]);", "args": []string{scene, hostile}})
+	reply := b.post("/execute/sync", object{"script": string(scenes) + "return scenes[arguments[0]](arguments[1]);", "args": []string{scene, hostile}})
+	return decode[struct{ Value point }](b.manager, reply).Value
+}
+
+func (b browser) act(device string, actions ...object) {
+	b.Helper()
+	b.post("/actions", object{"actions": []object{{"type": device, "id": device, "actions": actions}}})
+}
+
+// press clicks, or drags up by some pixels and comes to rest.
+func (b browser) press(at point, up int) {
+	b.Helper()
+	b.act("pointer", object{"type": "pointerMove", "x": at.X, "y": at.Y}, object{"type": "pointerDown", "button": 0},
+		object{"type": "pointerMove", "x": at.X, "y": at.Y - up}, object{"type": "pause", "duration": 2 * up}, object{"type": "pointerUp", "button": 0})
 }
 
 func TestThePage(t *testing.T) {
@@ -63,7 +78,11 @@ func TestThePage(t *testing.T) {
 	defer b.call("DELETE ", "")
 	m := start(t, "ft2:8", daemon.Options{})
 	b.post("/url", object{"url": m.url})
-	b.play("search")
+	b.play("start")
+	for _, key := range "onerror\ue007" { // and Enter
+		b.act("key", object{"type": "keyDown", "value": string(key)}, object{"type": "keyUp", "value": string(key)})
+	}
+	b.play("found")
 	b.play("trace")
 	m.on(func(f *sim.Fabric) error { return f.Kill(m.guid("leaf1")) })
 	b.play("history")
@@ -71,5 +90,11 @@ func TestThePage(t *testing.T) {
 	b.play("alone")
 
 	b.post("/url", object{"url": start(t, "ft3:16:8", daemon.Options{}).url})
-	b.play("drill")
+	b.press(b.play("grouped"), 0)
+	hosts := b.play("opened")
+	b.act("wheel", object{"type": "scroll", "x": hosts.X, "y": hosts.Y, "deltaX": 0, "deltaY": -1200})
+	b.press(b.play("close"), 50)
+	b.press(b.play("dragged"), 0)
+	b.play("picked")
+	b.play("grouped")
 }

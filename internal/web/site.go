@@ -20,6 +20,7 @@ import (
 	"sync"
 	"time"
 
+	leaflet "github.com/aaronland/go-http-leaflet/static"
 	"github.com/klauspost/compress/gzhttp"
 
 	"github.com/weft-fabric/weft/internal/config"
@@ -122,6 +123,7 @@ func (s *Site) Serve(b *Backend) {
 	mux := http.NewServeMux()
 	files, _ := fs.Sub(page, "page")
 	mux.Handle("GET /", s.guard(control.Reads, http.FileServerFS(files)))
+	mux.Handle("GET /leaflet/", s.guard(control.Reads, http.StripPrefix("/leaflet", http.FileServerFS(leaflet.FS))))
 	mux.Handle("GET /metrics", s.guard(control.Reads, gzhttp.GzipHandler(timely(b.Metrics))))
 	mux.Handle("GET /v1/openapi.json", s.guard(control.Reads, http.HandlerFunc(b.describe)))
 	mux.HandleFunc("GET /healthz", b.probe(func(control.Status) bool { return true }))

@@ -1,6 +1,5 @@
 // Keeps the page in step with the manager, or with the moment that is chosen.
-import { sortedBy } from "./drawing.js";
-import { connect } from "./layout.js";
+import { connect, sortedBy } from "./layout.js";
 import { Picture, legend, stateOf } from "./picture.js";
 import { $, failure, faint, item, make, nodePanel, show, stamp, styled, swatch, tracePanel } from "./panels.js";
 
@@ -20,18 +19,11 @@ async function ask(command, request) {
 const picture = new Picture($("fabric"), {
   pick: (node) => choose({ node: node?.guid }),
   open: (nodes) => choose({ focus: nodes.map((node) => node.guid) }),
-  hover({ node }, [x, y]) {
-    $("tip").hidden = !node;
-    $("fabric").style.cursor = node ? "pointer" : "";
-    if (!node) return;
-    $("tip").textContent = `${node.name || node.guid}\n${stateOf(node) ?? "sound"}`;
-    styled($("tip"), { left: `${Math.min(x + 14, $("fabric").clientWidth - $("tip").offsetWidth)}px`, top: `${y - 52}px` });
-  },
 });
 
 function choose(change) {
   Object.assign(chosen, change);
-  if ("focus" in change) picture.resetZoom();
+  if ("focus" in change) picture.frame();
   if ("mode" in change) draw();
   refresh(true);
 }
@@ -137,7 +129,7 @@ function search() {
 }
 
 $("search").oninput = search;
-$("search").onkeydown = (event) => event.key === "Enter" && $("found").querySelector("button")?.click();
+$("search").addEventListener("keydown", (event) => event.key === "Enter" && $("found").querySelector("button")?.click());
 $("health").onclick = $("load").onclick = (event) => choose({ mode: event.target.id });
 $("back").onclick = () => choose({ focus: undefined });
 $("live").onclick = () => choose({ at: undefined });
@@ -159,6 +151,9 @@ function inOwnZone(text) {
   return (!day && time > new Date() ? new Date(time.setDate(time.getDate() - 1)) : time).toISOString();
 }
 
-new ResizeObserver(draw).observe($("fabric"));
+new ResizeObserver(() => {
+  picture.frame();
+  draw();
+}).observe($("fabric"));
 setInterval(() => chosen.at === undefined && !document.hidden && refresh(false), refreshEvery);
 refresh(true);

@@ -1,9 +1,17 @@
 // Places a fabric's nodes in rows of boxes. A box holds one switch, a group of them, or the hosts beneath either.
-import { groups, mean, sortedBy } from "./drawing.js";
 
 const mostInRow = 48; // a tier with more switches is drawn in groups
 const mostInGroup = 64;
 const margin = { left: 36, right: 16, top: 52, bottom: 34 };
+
+export const groups = (items, key) => [...Map.groupBy(items, key)];
+export const sortedBy = (items, key) => items.toSorted((a, b) => key(a) - key(b) || 0);
+
+// mean passes over what is unknown.
+export function mean(items, value) {
+  const known = items.map(value).filter(Number.isFinite);
+  return known.reduce((sum, v) => sum + v, 0) / known.length;
+}
 
 const collator = new Intl.Collator("en", { numeric: true });
 const byName = (a, b) => collator.compare(a.name, b.name) || collator.compare(a.guid, b.guid);

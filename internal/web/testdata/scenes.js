@@ -1,12 +1,18 @@
 // What a user does on the page, and must then see. Each scene is given the hostile node's name.
 const $ = (selector) => document.querySelector(selector);
-const labels = () => [...document.querySelectorAll(".labels text")].map((label) => label.textContent);
-const painted = (colour) => [...document.querySelectorAll(".cells path")].some((path) => path.style.fill.includes(colour));
+const labels = () => [...document.querySelectorAll(".label")].map((label) => label.textContent);
+const painted = (colour) => [...document.querySelectorAll("path.cell")].some((path) => path.getAttribute("fill").includes(colour));
 
 async function until(check) {
   for (const deadline = Date.now() + 30000; !check(); await new Promise((wake) => setTimeout(wake, 20))) {
     if (Date.now() > deadline) throw new Error(`never so: ${check}; the page says: ${document.body.innerText.slice(0, 900)}`);
   }
+}
+
+// where is the middle of a label.
+function where(text) {
+  const { x, y } = [...document.querySelectorAll(".label")].find((label) => label.textContent === text).getBoundingClientRect();
+  return { x: Math.round(x), y: Math.round(y) };
 }
 
 const says = (selector, words) => until(() => $(selector)?.textContent.includes(words));
@@ -17,18 +23,19 @@ function enter(selector, value, event = "input") {
 }
 
 const scenes = {
-  async search(hostile) {
+  async start() {
     await says("#verdict", "All sound");
     await until(() => labels().includes("spine3") && labels().includes("leaf7"));
-    enter("#search", "ONERROR");
-    $("#found button").click();
+    $("#search").focus();
+  },
+  async found(hostile) {
     await says("#node h3", hostile);
     await says("#node", "leaf1 : 2");
     await says("#node", "PortXmitData");
     $("#node .item").click();
     await until(() => /serial number|cable/.test($("#node .item").textContent) && !$("#node .item").textContent.includes("label"));
     $("#load").click();
-    await until(() => painted("rgb") && !painted("sound"));
+    await until(() => painted("color-mix") && !painted("sound"));
     $("#health").click();
   },
   async trace(hostile) {
@@ -56,12 +63,29 @@ const scenes = {
     await until(() => !window.hit && !$("body script, body img"));
   },
   alone: () => says("#verdict", "does not answer"),
-  async drill() {
+  async grouped() {
     await until(() => labels().includes("8 switches") && $("#back").hidden);
-    const { x, y, width, height } = $(".boxes rect").getBoundingClientRect();
-    $("#fabric").dispatchEvent(new MouseEvent("click", { clientX: x + width / 2, clientY: y + height / 2 }));
+    const { x, y } = where("8 switches");
+    return { x, y: y - 15 };
+  },
+  async opened() {
     await until(() => !$("#back").hidden && labels().filter((text) => text === "8 hosts").length === 8);
+    const { x, y } = where("8 hosts");
+    return { x, y: y - 21 };
+  },
+  async close() {
+    await until(() => labels().includes("node00001") && !$(".leaflet-zoom-anim"));
+    window.before = where("node00001");
+    await until(() => !window.hit && !$("body script, body img"));
+    return before;
+  },
+  async dragged() {
+    await until(() => where("node00001").y < before.y - 20 && $("#node").hidden);
+    return where("node00001");
+  },
+  async picked() {
+    await says("#node h3", "node00001");
+    await says(".leaflet-tooltip", "node00001");
     $("#back").click();
-    await until(() => labels().includes("8 switches"));
   },
 };
