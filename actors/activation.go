@@ -57,7 +57,7 @@ func (a *activation) add(devices ...*device) {
 func (a *activation) finished(dev *device) bool {
 	for e := range dev.ends() {
 		hasState := e.peer().valid() || e.num == 0 && dev.switchInfo.EnhancedPort0
-		if hasState && e.state() != mad.PortActive || e.socket().agent != nil && !e.socket().met || isManager(e) {
+		if hasState && e.state() != mad.PortActive || e.socket().agent != nil && !e.socket().met || isManager(e) || a.unmarked(e) {
 			return false
 		}
 	}
@@ -254,6 +254,8 @@ func (r *round) prepare(next func()) {
 		for e := range dev.ends() {
 			if plan, ok := r.plan(e, smLID); ok {
 				t.plans = append(t.plans, plan)
+			} else if r.unmarked(e) {
+				t.withheld = append(t.withheld, withheld{e.num, r.withholding(e)})
 			}
 		}
 		return t
@@ -317,7 +319,7 @@ func (r *round) conclude() {
 		if e := refusal.end; !e.device.gone && (e.num == 0 || e.peer().valid()) {
 			refused[e.ref()] = true
 			r.failed.add(e.device)
-			r.raise(e.ref(), causeRefused, fmt.Sprintf("%v cannot be set up: %v; check its firmware", e.ref(), refusal.err))
+			r.raise(e.ref(), causeRefused, refusal.String())
 		}
 	}
 	for _, p := range r.model.Problems() {

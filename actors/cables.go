@@ -35,6 +35,7 @@ func (m *Manager) Cables(target string, done func([]Cable, error)) {
 	e, err := (&execution{Manager: m, Command: Command{Target: target}}).target()
 	switch {
 	case err != nil:
+	case m.wire() == mad.OmniPath:
 	case !m.mayWrite():
 		err = errNotMaster // the query is a Set
 	case e.device.info.VendorID != mad.VendorMellanox:
@@ -74,7 +75,7 @@ func (j *job) query(id uint16, words uint8, index []byte, use func(data []byte))
 }
 
 // readCables goes through the firmware's own numbers for ports, which are not InfiniBand's.
-func (n *nodeActor) readCables(j *job, t readCables) {
+func (infiniBand) readCables(n *nodeActor, j *job, t readCables) {
 	j.each(min(2*int(n.info.NumPorts), mad.MaxPorts), func(i int) {
 		local := []byte{0, byte(i + 1)}
 		j.query(mad.RegisterPLIB, 4, local, func(data []byte) {
@@ -90,14 +91,34 @@ func (n *nodeActor) readCables(j *job, t readCables) {
 }
 
 func (n *nodeActor) readPlug(j *job, module, num uint8, found []*Cable) {
-	const address, size, firstCMIS = 0x50, 16, 0x18
-	read := func(offset uint8, use func([]byte)) {
-		j.query(mad.RegisterMCIA, 8, []byte{1: module, 4: address, 7: offset, 11: size}, func(data []byte) {
+	const address = 0x50
+	n.describePlug(num, found, func(offset uint8, use func([]byte)) {
+		j.query(mad.RegisterMCIA, 8, []byte{1: module, 4: address, 7: offset, 11: plugFieldSize}, func(data []byte) {
 			if status := data[3]; status == 0 {
-				use(data[16:][:size])
+				use(data[16:])
 			}
 		})
-	}
+	})
+}
+
+func (omniPath) readCables(n *nodeActor, j *job, t readCables) {
+	j.each(int(n.info.NumPorts), func(i int) {
+		num := uint8(i + 1)
+		if t.port != 0 && t.port != num {
+			return
+		}
+		n.describePlug(num, t.found, func(offset uint8, use func([]byte)) {
+			empty := func(mad.Status) {}
+			j.send(smp{attribute: mad.AttrCableInfo, modifier: mad.CableInfoModifier(num, int(offset), plugFieldSize), refused: empty}, use)
+		})
+	})
+}
+
+const plugFieldSize = 16
+
+// describePlug goes through a plug's memory, of which read gives one field at a time.
+func (n *nodeActor) describePlug(num uint8, found []*Cable, read func(offset uint8, use func([]byte))) {
+	const firstCMIS = 0x18
 	read(0, func(identifier []byte) {
 		offsets := [...]uint8{148, 168, 196} // SFF-8636
 		if identifier[0] >= firstCMIS {
@@ -105,7 +126,7 @@ func (n *nodeActor) readPlug(j *job, module, num uint8, found []*Cable) {
 		}
 		c := &Cable{Port: n.end(num).ref()}
 		for i, field := range [...]*string{&c.Vendor, &c.Part, &c.Serial} {
-			read(offsets[i], func(text []byte) { *field, found[num] = strings.TrimSpace(mad.Description(text)), c })
+			read(offsets[i], func(text []byte) { *field, found[num] = strings.TrimSpace(mad.Description(text[:plugFieldSize])), c })
 		}
 	})
 }

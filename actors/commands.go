@@ -312,9 +312,12 @@ func (x *execution) led() error {
 			return fmt.Errorf("%v has no LED that a manager can light", n.Ref())
 		}
 		x.log(n.PortRef(0))
-		led := mad.LEDInfo{On: x.Verb == LEDOn}
-		request := exchange{smp{port: num, attribute: mad.AttrLEDInfo, data: encoded(led.Encode)}, new([mad.DataSize]byte)}
-		x.tell(x.discovery.devices[n.GUID], request, dispatch.Repair, x.saying("%v has its %s", n.Ref(), strings.Replace(string(x.Verb), "led", "LED", 1)))
+		e := x.discovery.find(n.PortRef(max(num, at.Port)))
+		if !e.valid() {
+			break
+		}
+		request := exchange{e.led(x.Verb == LEDOn), new([mad.DataSize]byte)}
+		x.tell(e.device, request, dispatch.Repair, x.saying("%v has its %s", n.Ref(), strings.Replace(string(x.Verb), "led", "LED", 1)))
 		return nil
 	}
 	return fmt.Errorf("%v is out of reach", n.Ref())

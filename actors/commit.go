@@ -108,7 +108,13 @@ func (m *Manager) unchanged(e end) bool {
 		(!p.Active || e.state() == mad.PortActive)
 }
 
-func hardwareOf(dev *device) events.Hardware { return fabric.HardwareOf(dev.info, dev.switchInfo) }
+func hardwareOf(dev *device) events.Hardware {
+	h := fabric.HardwareOf(dev.info, dev.switchInfo)
+	if s := dev.stlSwitch; s != nil && s.Capabilities&mad.SwitchCapAdaptiveRouting != 0 {
+		h.PortGroupCap, h.PortGroupFDBCap = s.PortGroupCap, s.PortGroupFDBCap
+	}
+	return h
+}
 
 func sameHardware(a, b events.Hardware) bool {
 	a.SystemGUID = b.SystemGUID
@@ -120,7 +126,11 @@ func signalOf(e end) events.Signal {
 	if e.num > 0 {
 		peer = e.peer()
 	}
-	return fabric.SignalOf(&e.seen().PortInfo, &peer.seen().PortInfo, e.capabilities(), peer.capabilities())
+	signal := fabric.SignalOf(&e.seen().PortInfo, &peer.seen().PortInfo, e.capabilities(), peer.capabilities())
+	if stl := e.seen().stl; stl != nil {
+		signal.Speed = stl.LinkSpeedActive.Fastest()
+	}
+	return signal
 }
 
 func (d *discovery) commitNode(dev *device) {
@@ -145,7 +155,10 @@ func (d *discovery) commitNode(dev *device) {
 		if runs := found.Diff(held); len(runs) > 0 || len(found) != len(held) {
 			d.record(&events.RoutesFound{Routes: events.Routes{OnNode: on, Size: len(found), Runs: runs}})
 		}
-		dev.foundTable, dev.tableFound = nil, false
+		if held := d.model.ByGUID(on.Node.GUID).PortGroups; !held.Equal(dev.foundGroups) {
+			d.record(&events.PortGroupsHeld{PortGroups: dev.foundGroups.Diff(on.Node, held)})
+		}
+		dev.foundTable, dev.foundGroups, dev.tableFound = nil, fabric.PortGroups{}, false
 		d.routes.tableRead(dev)
 	}
 }
@@ -165,11 +178,13 @@ func (m *Manager) describe(e end) {
 	p := m.model.Port(m.locate(e))
 	now := &events.PortDescribed{
 		OnPort: events.OnPort{Port: e.ref()}, PortGUID: e.socket().guid, Capabilities: e.capabilities(), PKeys: m.credited(e, p),
+		ManagementAllowed: m.mayManage(e),
 	}
 	if e.num == 0 {
 		now.Internal = signalOf(e)
 	}
-	if p.GUID != now.PortGUID || p.Capabilities != now.Capabilities || !slices.Equal(p.PKeys, now.PKeys) || e.num == 0 && p.Signal != now.Internal {
+	if p.GUID != now.PortGUID || p.Capabilities != now.Capabilities || p.ManagementAllowed != now.ManagementAllowed ||
+		!slices.Equal(p.PKeys, now.PKeys) || e.num == 0 && p.Signal != now.Internal {
 		m.record(now)
 	}
 }
@@ -211,6 +226,9 @@ func (m *Manager) commitState(dev *device) {
 			m.describe(e)
 		}
 	}
+	if dev.stlSwitch != nil {
+		m.followSwitch(dev, n)
+	}
 	if active != nil {
 		m.record(&events.PortsActivated{OnNode: events.OnNode{Node: n.Ref()}, Ports: active})
 	}
@@ -236,7 +254,7 @@ func (d *discovery) dropLinkAt(at fabric.End) {
 		d.routes.linkLost()
 	}
 	for _, p := range [...]events.Port{link.A, link.B} {
-		for _, cause := range [...]string{causeRefused, causePKeys, causeLink} {
+		for _, cause := range [...]string{causeRefused, causePKeys, causeLink, causeNarrowed} {
 			d.clear(p, cause)
 		}
 		d.release(p, "its link went down")

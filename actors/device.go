@@ -22,12 +22,14 @@ type device struct {
 	alias string // from the node name map
 
 	// Written by the device's actor: what the hardware was seen to hold.
-	info       mad.NodeInfo
-	name       string
-	switchInfo mad.SwitchInfo
-	seen       []seenPort   // by port number
-	foundTable fabric.Table // read from a switch, and not yet in the model
-	tableFound bool
+	info        mad.NodeInfo
+	name        string
+	switchInfo  mad.SwitchInfo
+	stlSwitch   *mad.STLSwitchInfo // on Omni-Path, the attribute that switchInfo was drawn from
+	seen        []seenPort         // by port number
+	foundTable  fabric.Table       // read from a switch, and not yet in the model
+	foundGroups fabric.PortGroups
+	tableFound  bool
 
 	// Written by the manager: where the device is, and how it is doing.
 	sockets   []socket // by port number
@@ -41,7 +43,7 @@ type device struct {
 
 // seenPort is the latest reading of a port.
 type seenPort struct {
-	mad.PortInfo
+	portInfo
 	pkeys []mad.PKey // without the table's unused tail
 	known bool
 
@@ -145,6 +147,9 @@ func (e end) seen() *seenPort  { return &e.device.seen[e.num] }
 func (e end) peer() end        { return e.socket().peer }
 func (e end) isEndPort() bool  { return e.num == e.device.endPort(e.num) }
 func (e end) ref() events.Port { return events.Port{Node: e.device.ref(), Num: e.num} }
+
+// portInfo addresses the port's PortInfo.
+func (e end) portInfo() smp { return e.device.dialect().portInfo(e) }
 
 // state is the port's state, or zero if it has not been read.
 func (e end) state() mad.PortState {

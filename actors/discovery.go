@@ -82,8 +82,13 @@ func (d *discovery) start() {
 	local := d.keys.agent(nil, 0)
 	d.ask(&dispatch.Request{Device: local, Attribute: mad.AttrNodeInfo}, true, func(data []byte, err error) {
 		var info mad.NodeInfo
-		if info.Decode(data); err == nil {
-			err = plausible(info, true)
+		if d.wire().Decode(&info, data); err == nil && mad.DialectOf(info.BaseVersion) > d.wire() {
+			// An Omni-Path port answers this much in InfiniBand's format.
+			d.dispatcher.Dialect = mad.OmniPath
+			d.start()
+			return
+		} else if err == nil {
+			err = d.plausible(info, true)
 		}
 		if err != nil {
 			d.ownPortFailed(err)

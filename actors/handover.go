@@ -107,12 +107,12 @@ type proclaim struct {
 func (proclaim) lane() laneID { return portsLane }
 
 func (n *nodeActor) proclaim(j *job, t proclaim) {
-	request := n.portInfo(t.port)
+	request := n.end(t.port).portInfo()
 	j.send(request, func(data []byte) {
 		// Writing back a key that the port hides would erase it.
-		if info := decodePortInfo(data).ForSet(); info.LID == t.lid && info.MasterSMLID != t.smLID && (info.MKey != 0 || info.MKeyProtectBits == 0) {
+		if info := n.dialect().decodePort(data).forSet(); info.LID == t.lid && info.MasterSMLID != t.smLID && (info.MKey != 0 || info.MKeyProtectBits == 0) {
 			info.MasterSMLID = t.smLID
-			request.data = encoded(info.Encode)
+			request.data = info.encode()
 			j.send(request, func([]byte) {})
 		}
 	})

@@ -1,8 +1,10 @@
 package actors
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -39,7 +41,11 @@ type job struct {
 	err      error
 	ended    bool
 
-	// The list that the present step goes through.
+	lists []list // that the present step goes through
+	parts []part // of Omni-Path SMPs to come
+}
+
+type list struct {
 	ask         func(int)
 	next, count int
 }
@@ -57,7 +63,21 @@ func (n *nodeActor) start(lane laneID, priority dispatch.Priority, first func(*j
 func (j *job) then(steps ...func()) { j.steps = slices.Insert(j.steps, 0, steps...) }
 
 // each calls ask for 0 to count-1, as fast as the requests that it makes are answered.
-func (j *job) each(count int, ask func(int)) { j.ask, j.next, j.count = ask, 0, count }
+func (j *job) each(count int, ask func(int)) {
+	if count > 0 {
+		j.lists = append(j.lists, list{ask: ask, count: count})
+	}
+}
+
+// pause makes this step last a while.
+func (j *job) pause(d time.Duration) {
+	j.children++
+	j.actor.manager.loop.After(d, func() {
+		defer j.actor.escalate()
+		j.children--
+		j.advance()
+	})
+}
 
 // within makes part of this step a job of another lane.
 func (j *job) within(lane laneID, first func(*job)) {
@@ -81,9 +101,16 @@ func (j *job) advance() {
 		switch {
 		case j.err != nil:
 			j.end()
-		case j.next < j.count && len(j.open) < pipelineDepth:
-			j.next++
-			j.ask(j.next - 1)
+		case len(j.open) >= pipelineDepth:
+			return
+		case len(j.lists) > 0 && len(j.parts) < maxParts:
+			l := j.lists[0]
+			if j.lists[0].next++; l.next+1 == l.count {
+				j.lists = j.lists[1:]
+			}
+			l.ask(l.next)
+		case len(j.parts) > 0:
+			j.sendParts()
 		case len(j.open) > 0 || j.children > 0:
 			return
 		case len(j.steps) > 0:
@@ -117,11 +144,15 @@ type smp struct {
 	port      uint8 // which of an adapter's ports to reach it by
 	attribute mad.Attribute
 	modifier  uint32
-	data      []byte // makes it a Set
+	data      []byte // makes it a Set, unless it is bundled
+
+	bundled, set bool
 
 	// refused handles an error status, which otherwise fails the job.
 	refused func(mad.Status)
 }
+
+func (s smp) writes() bool { return s.set || !s.bundled && s.data != nil }
 
 // call is a request with its context. A large fabric takes millions, so they are used again.
 type call struct {
@@ -147,6 +178,23 @@ func (m *Manager) newCall() *call {
 
 // send makes a request, and passes the attribute in its reply to use.
 func (j *job) send(s smp, use func(data []byte)) {
+	if j.actor.manager.wire() == mad.OmniPath {
+		j.gather(s, use)
+	} else {
+		j.submit(s, use)
+	}
+}
+
+// confirm is send for an attribute that a Set's reply must repeat.
+func (j *job) confirm(s smp, use func(data []byte)) {
+	j.send(s, func(data []byte) {
+		if use(data); !bytes.HasPrefix(data, s.data) {
+			j.fail(&smpError{s.port, s.attribute, s.modifier, errIgnored})
+		}
+	})
+}
+
+func (j *job) submit(s smp, use func(data []byte)) {
 	agent, m := j.actor.agent(s.port), j.actor.manager
 	if agent == nil {
 		j.fail(&smpError{s.port, s.attribute, s.modifier, errGone})
@@ -156,7 +204,7 @@ func (j *job) send(s smp, use func(data []byte)) {
 	c.smp, c.job, c.use = s, j, use
 	r := &c.request
 	r.Device, r.Method, r.Attribute, r.Modifier, r.Data, r.Priority = agent, mad.Get, s.attribute, s.modifier, s.data, j.priority
-	if s.data != nil {
+	if s.writes() {
 		r.Method = mad.Set
 	}
 	j.open = append(j.open, r)
@@ -200,8 +248,11 @@ func (e *smpError) Error() string {
 func (e *smpError) Unwrap() error { return e.err }
 
 // encoded returns an attribute as the data of a Set.
-func encoded(encode func([]byte)) []byte {
-	data := make([]byte, mad.DataSize)
+func encoded(encode func([]byte)) []byte { return sized(mad.DataSize, encode) }
+
+// sized returns so many bytes of an attribute.
+func sized(size int, encode func([]byte)) []byte {
+	data := make([]byte, size)
 	encode(data)
 	return data
 }

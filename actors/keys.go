@@ -160,8 +160,8 @@ func (n *nodeActor) seekKey(j *job, num uint8, tried int) {
 		return
 	}
 	agent.MKey, agent.Spare = agent.Spare[0], slices.Concat(agent.Spare[1:], []mad.Key{agent.MKey})
-	j.send(n.portInfo(num), func(data []byte) {
-		n.observe(num, decodePortInfo(data))
+	j.send(n.end(num).portInfo(), func(data []byte) {
+		n.observe(num, n.dialect().decodePort(data))
 		n.seekKey(j, num, tried+1)
 	})
 }
@@ -185,7 +185,7 @@ func (k *keys) straggler() string {
 
 // blameKey explains a Set that got no answer from a port that answers Gets and hides its key.
 func (n *nodeActor) blameKey(s smp, err error) error {
-	if s.data != nil && errors.Is(err, dispatch.ErrTimeout) && n.seen[n.endPort(s.port)].hidesKey() {
+	if s.writes() && errors.Is(err, dispatch.ErrTimeout) && n.seen[n.endPort(s.port)].hidesKey() {
 		return errKeyMismatch
 	}
 	return err

@@ -3,7 +3,7 @@ package actors
 import (
 	"bytes"
 	"fmt"
-	"slices"
+	"unique"
 
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport/dispatch"
@@ -21,13 +21,15 @@ type laneClass struct {
 type lanePlan struct {
 	own     *policy.Lanes
 	transit *policy.Lanes // for packets that come in by another port of a switch
+
+	buffers unique.Handle[mad.BufferControl] // on Omni-Path
 }
 
 func (g *governor) planLanes(e end, vls mad.VLs) lanePlan {
 	if !g.config.Routing.Layered() && g.policy.QoS == nil || e.num == 0 && !e.device.switchInfo.EnhancedPort0 {
 		return lanePlan{}
 	}
-	return lanePlan{g.lanesOf(e.device.info.Type, e.num, vls), g.lanesOf(e.device.info.Type, 1, vls)}
+	return lanePlan{own: g.lanesOf(e.device.info.Type, e.num, vls), transit: g.lanesOf(e.device.info.Type, 1, vls)}
 }
 
 func (g *governor) lanesOf(node mad.NodeType, port uint8, vls mad.VLs) *policy.Lanes {
@@ -51,16 +53,7 @@ func (g *governor) inheritsLanes(e end) bool {
 	return g.config.Routing.Layered() && !g.config.Routing.TwoLevels && !g.hadQoS && g.model.Manager.Lanes != nil && inUse(e)
 }
 
-// writeLanes sends the tables that differ from those last written since the link came up.
-func (n *nodeActor) writeLanes(j *job, num uint8, want lanePlan, refusals *[]refusal) {
-	e, held := n.end(num), n.seen[num].lanes
-	if held.own == nil && n.manager.governor.inheritsLanes(e) {
-		held = want
-	}
-	requests := slices.Concat(slToVLWrites(e, held, want, n.switchInfo.OptimizedSLToVLMapping&1 != 0), arbitrationWrites(e, held, want))
-	n.sendLanes(j, num, want, requests, refusals)
-}
-
+// sendLanes writes tables of a port, and notes that it holds want if it takes them all.
 func (n *nodeActor) sendLanes(j *job, num uint8, want lanePlan, requests []smp, refusals *[]refusal) {
 	n.seen[num].lanes = lanePlan{}
 	taken := true
@@ -81,61 +74,7 @@ func (n *nodeActor) sendLanes(j *job, num uint8, want lanePlan, requests []smp, 
 	})
 }
 
-// slToVLWrites gives a switch's port a table for each way in, or one for all ways at once.
-func slToVLWrites(e end, held, want lanePlan, atOnce bool) (requests []smp) {
-	if !e.capabilities().Has(mad.CapSLMapping) || held.own != nil && held.own.SLToVL == want.own.SLToVL && held.transit.SLToVL == want.transit.SLToVL {
-		return nil
-	}
-	const size = len(mad.SLToVLTable{}) / 2
-	own, transit := encoded(want.own.SLToVL.Encode)[:size], encoded(want.transit.SLToVL.Encode)[:size]
-	write := func(modifier uint32, data []byte) {
-		requests = append(requests, smp{port: e.num, attribute: mad.AttrSLToVLTable, modifier: modifier, data: data})
-	}
-	switch {
-	case !e.device.isSwitch():
-	case atOnce:
-		write(mad.SLToVLEveryInput|uint32(e.num), transit)
-	default:
-		for in := range e.device.ends() {
-			if in.num > 0 || e.num > 0 {
-				write(mad.SLToVLModifier(in.num, e.num), transit)
-			}
-		}
-	}
-	if e.isEndPort() {
-		write(0, own)
-	}
-	return requests
-}
-
-func arbitrationWrites(e end, held, want lanePlan) (requests []smp) {
-	seen, port := e.seen(), e.num
-	if seen.VLCap <= mad.VLs1 {
-		return nil
-	}
-	if !e.device.isSwitch() {
-		port = 0
-	}
-	write := func(index uint8, table []mad.VLWeight, capacity uint8) {
-		for part := range slices.Chunk(table[:min(len(table), int(capacity))], len(mad.VLArbitrationBlock{})) {
-			var block mad.VLArbitrationBlock
-			copy(block[:], part)
-			data := encoded(block.Encode)[:2*len(part)]
-			requests = append(requests, smp{port: e.num, attribute: mad.AttrVLArbitration, modifier: mad.VLArbitrationModifier(port, index), data: data})
-			index++
-		}
-	}
-	if held.own == nil || held.own.Low != want.own.Low {
-		write(mad.VLArbitrationLow, want.own.Low[:], seen.VLArbitrationLowCap)
-	}
-	if held.own == nil || held.own.High != want.own.High {
-		write(mad.VLArbitrationHigh, want.own.High[:], seen.VLArbitrationHighCap)
-	}
-	return requests
-}
-
-// auditLanes reads back the tables of a device's ports. A switch has an SL-to-VL table for each
-// pair of ports, so each audit takes one way in to every port, and the next audit the next.
+// auditLanes reads back the tables of a device's ports.
 type auditLanes struct{ round int }
 
 func (auditLanes) lane() laneID { return cablesLane } // where it delays no repair
@@ -165,11 +104,7 @@ func (n *nodeActor) auditLanes(j *job, t auditLanes) {
 
 func (n *nodeActor) auditPortLanes(j *job, e end, round int) {
 	want, changed := e.seen().lanes, mad.Attribute(0)
-	tables, arbitration := slToVLWrites(e, lanePlan{}, want, false), arbitrationWrites(e, lanePlan{}, want)
-	sample := arbitration
-	if len(tables) > 0 {
-		sample = append(sample, tables[round%len(tables)])
-	}
+	sample := n.dialect().laneChecks(e, want, round)
 	j.each(len(sample), func(i int) {
 		read := sample[i]
 		read.data = nil
@@ -186,7 +121,7 @@ func (n *nodeActor) auditPortLanes(j *job, e end, round int) {
 		j.within(portsLane, func(j *job) {
 			if n.manager.mayWrite() && e.seen().lanes == want {
 				n.drifted(e.num, fmt.Sprintf("its %v had changed", changed))
-				n.sendLanes(j, e.num, want, slices.Concat(tables, arbitration), new([]refusal))
+				n.sendLanes(j, e.num, want, n.dialect().laneWrites(e, lanePlan{}, want), new([]refusal))
 			}
 		})
 	})

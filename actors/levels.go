@@ -2,7 +2,6 @@ package actors
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -10,7 +9,6 @@ import (
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport"
-	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -78,24 +76,17 @@ func (m *Manager) Level(r LevelRequest, done func(*Level, error)) {
 	l.Hops = make([]Hop, len(hops))
 	in := uint8(0)
 	for i, at := range hops {
-		const dropped = 15
 		l.Hops[i].Port = m.model.Ref(at)
-		t, finished := exchange{smp{port: at.Port, attribute: mad.AttrSLToVLTable}, new([mad.DataSize]byte)}, read.add()
-		if m.model.Node(at.Node).IsSwitch() {
-			t.modifier = mad.SLToVLModifier(in, at.Port)
-		}
-		in = m.model.Port(at).Peer.Port
-		m.tell(m.discovery.devices[l.Hops[i].Port.GUID], t, dispatch.Bulk, func(failure error) {
-			var table mad.SLToVLTable
-			table.Decode(t.reply[:])
-			// A port that refuses has no table, and so one lane.
-			if l.Hops[i].VL = table[l.SL]; failure != nil && !errors.As(failure, new(mad.Status)) {
+		finished := read.add()
+		dialectOf(m.wire()).readLane(m, m.discovery.find(l.From), m.discovery.find(l.Hops[i].Port), in, l.SL, func(vl uint8, failure error) {
+			if l.Hops[i].VL = vl; failure != nil {
 				err = fmt.Errorf("%v: %w", l.Hops[i].Port, failure)
-			} else if table[l.SL] == dropped {
+			} else if vl == mad.ManagementVL {
 				l.Denied = "VL 15 drops these packets: map this SL to another lane"
 			}
 			finished()
 		})
+		in = m.model.Port(at).Peer.Port
 	}
 	read.wait(func() { done(l, err) })
 }

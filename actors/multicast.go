@@ -178,25 +178,7 @@ type multicastJob struct{ *multicast.Job }
 func (multicastJob) lane() laneID { return multicastLane }
 
 func (s *switchActor) multicast(j *job, t multicastJob) {
-	j.each(len(t.Blocks), func(i int) {
-		b := &t.Blocks[i]
-		request := smp{attribute: mad.AttrMFT, modifier: mad.MFTModifier(b.Number, b.Position)}
-		if t.Write {
-			request.data = encoded(b.Masks.Encode)
-		}
-		j.send(request, func(data []byte) {
-			sent := b.Masks
-			if b.Masks.Decode(data); t.Write && b.Masks != sent {
-				j.fail(&smpError{attribute: mad.AttrMFT, modifier: request.modifier, err: errIgnored})
-			}
-		})
-	})
-	if t.Top != 0 {
-		j.then(func() {
-			j.within(switchInfoLane, func(j *job) {
-				s.switchInfo.MulticastFDBTop = t.Top
-				s.writeInfo(j, false)
-			})
-		})
+	if s.dialect().multicast(s, j, t); t.Top != 0 {
+		s.updateInfo(j, func(info *mad.SwitchInfo) { info.MulticastFDBTop = t.Top })
 	}
 }

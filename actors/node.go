@@ -79,13 +79,13 @@ func (n *nodeActor) perform(j *job, t task) {
 	case prepare:
 		n.prepare(j, t)
 	case readCables:
-		n.readCables(j, t)
+		n.dialect().readCables(n, j, t)
 	case auditLanes:
 		n.auditLanes(j, t)
 	case revoke:
 		n.revoke(j, t)
 	case advance:
-		n.advance(j, t)
+		n.dialect().advance(n, j, t)
 	case setPhysical:
 		n.setPhysical(j, t)
 	case proclaim:
@@ -125,15 +125,15 @@ func (n *nodeActor) identify(j *job, t identify) {
 		func() {
 			j.send(smp{port: t.port, attribute: mad.AttrNodeDescription}, func(data []byte) { n.name = mad.Description(data) })
 			n.readPort(j, t.port)
+			n.readPKeys(j, t.port)
 		},
-		func() { n.readPKeys(j, t.port) },
 		func() { n.restore(j, t.port) },
 	)
 }
 
 func (n *nodeActor) recognise(port uint8, data []byte) error {
 	var info mad.NodeInfo
-	if info.Decode(data); info.NodeGUID != n.info.NodeGUID || info.PortGUID != n.sockets[port].guid {
+	if n.manager.wire().Decode(&info, data); info.NodeGUID != n.info.NodeGUID || info.PortGUID != n.sockets[port].guid {
 		return &smpError{port, mad.AttrNodeInfo, 0, errImpostor}
 	}
 	n.info.SystemImageGUID = info.SystemImageGUID
@@ -144,44 +144,29 @@ func (n *nodeActor) readPorts(j *job, ports []uint8) {
 	j.each(len(ports), func(i int) { n.readPort(j, ports[i]) })
 }
 
-// portInfo addresses a port's PortInfo. Until a port says that it has no
-// extended speeds it is taken to have them, since telling it otherwise harms it.
-func (d *device) portInfo(num uint8) smp {
-	request := smp{port: num, attribute: mad.AttrPortInfo, modifier: uint32(num)}
-	if owner := &d.seen[d.endPort(num)]; !owner.known || owner.Capabilities.Has(mad.CapExtendedSpeeds) {
-		request.modifier |= mad.ExtendedSpeedsModifier
-	}
-	return request
-}
-
 func (n *nodeActor) readPort(j *job, num uint8) {
 	observe := func(data []byte) {
-		n.observe(num, decodePortInfo(data))
+		n.observe(num, n.dialect().decodePort(data))
 		n.seekKey(j, num, 0)
 	}
-	request := n.portInfo(num)
-	if plain := request; !n.seen[n.endPort(num)].known {
+	request := n.end(num).portInfo()
+	if plain := request; !n.seen[n.endPort(num)].known && request.modifier&mad.ExtendedSpeedsModifier != 0 {
 		// An old device may refuse the bit.
 		plain.modifier &^= mad.ExtendedSpeedsModifier
 		request.refused = func(mad.Status) { j.send(plain, observe) }
 	} else if num != n.endPort(num) {
 		// Switches refuse ports that they count and do not have, such as halves of split ones.
-		request.refused = func(mad.Status) { n.observe(num, mad.PortInfo{State: mad.PortDown}) }
+		request.refused = func(mad.Status) { n.observe(num, portInfo{PortInfo: mad.PortInfo{State: mad.PortDown}}) }
 	}
 	j.send(request, observe)
 }
 
-func decodePortInfo(data []byte) (info mad.PortInfo) {
-	info.Decode(data)
-	return info
-}
-
 // observe takes a reading of a port, from a Get or from the reply to a Set.
-func (n *nodeActor) observe(num uint8, info mad.PortInfo) {
+func (n *nodeActor) observe(num uint8, info portInfo) {
 	seen := &n.seen[num]
-	fell := seen.known && info.State < seen.State
+	fell := seen.known && info.bounced(&seen.portInfo)
 	rose := info.State > mad.PortDown && (!seen.known || seen.State <= mad.PortDown)
-	seen.PortInfo, seen.known, n.stale[num] = info, true, false
+	seen.portInfo, seen.known, n.stale[num] = info, true, false
 	if fell || rose {
 		// The device may have restarted.
 		seen.lanes, seen.pkeysKnown = lanePlan{}, seen.pkeysKnown && num == n.endPort(num)

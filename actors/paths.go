@@ -140,13 +140,13 @@ func (d *discovery) peek(e end) {
 	}
 	s.peeking = true
 	peer, before := e.peer(), e.state()
-	r := &dispatch.Request{Device: e.device.agent(e.num), Attribute: mad.AttrPortInfo, Modifier: e.device.portInfo(e.num).modifier}
+	r := &dispatch.Request{Device: e.device.agent(e.num), Attribute: mad.AttrPortInfo, Modifier: e.portInfo().modifier}
 	d.ask(r, true, func(data []byte, err error) {
 		switch s.peeking = false; {
 		case e.device.gone:
 		case err != nil:
 			d.failed(e.device, &smpError{e.num, r.Attribute, r.Modifier, err})
-		case decodePortInfo(data).State < before && e.peer() == peer:
+		case e.device.dialect().decodePort(data).State < before && e.peer() == peer:
 			d.cut(e)
 			d.inspect(e.device, readPorts{e.num}, dispatch.Repair)
 		}

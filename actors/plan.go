@@ -4,14 +4,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// Lifetimes are powers of two times 4.096 µs. They let a deadlock or a stuck host drain.
-const (
-	switchLifetime = 18
-	trunkHOQLife   = 18
-	hostHOQLife    = 16
-	subnetTimeout  = 18
-	vlStallCount   = 7
-)
+const vlStallCount = 7
 
 // plan says what a port should hold, if the policy has judged it and both it and its peer can be addressed.
 func (r *round) plan(e end, smLID mad.LID) (portPlan, bool) {
@@ -25,7 +18,7 @@ func (r *round) plan(e end, smLID mad.LID) (portPlan, bool) {
 	}
 	pkeys := r.pkeys(e)
 	r.reportRoom(e, pkeys.left)
-	plan := portPlan{num: e.num, valid: true, pkeys: pkeys.table, want: settingsOf(e, &seen.PortInfo)}
+	plan := portPlan{num: e.num, valid: true, pkeys: pkeys.table, want: settingsOf(e, &seen.portInfo)}
 	plan.want.mtu, plan.want.vls = p.MTU, p.VLs
 	if e.num == 0 {
 		plan.want.mtu, plan.want.vls = seen.NeighborMTU, seen.OperationalVLs // it has no neighbour
@@ -39,17 +32,37 @@ func (r *round) plan(e end, smLID mad.LID) (portPlan, bool) {
 	if !e.isEndPort() {
 		plan.want.enforceIn, plan.want.enforceOut = pkeys.in, pkeys.out
 	}
+	life := e.device.dialect().lifetimes()
 	switch {
 	case e.isEndPort():
 		plan.want.lock = m.keys.lock(plan.want.lock)
-		plan.want.address, plan.want.prefix, plan.want.subnetTimeout = address{p.LID, smLID, p.LMC}, m.config.Prefix, subnetTimeout
+		plan.want.address, plan.want.prefix, plan.want.subnetTimeout = address{p.LID, smLID, p.LMC}, m.config.Prefix, life.subnetTimeout
 		// A host rejoins its groups only when asked, and the last joins before a crash may not have reached the log.
 		plan.reregister = (m.admin.newcomer(p.GUID) || seen.State < mad.PortActive || seen.MasterSMLID != smLID || seen.LID != p.LID || m.unclean) &&
 			seen.Capabilities.Has(mad.CapClientReregister)
 	case e.joinsSwitches():
-		plan.want.hoqLife, plan.want.vlStallCount = trunkHOQLife, vlStallCount
+		plan.want.hoqLife, plan.want.vlStallCount = life.trunkHOQ, vlStallCount
 	default:
-		plan.want.hoqLife, plan.want.vlStallCount = hostHOQLife, vlStallCount
+		plan.want.hoqLife, plan.want.vlStallCount = life.hostHOQ, vlStallCount
+	}
+	if err := e.device.dialect().complete(r, e, &plan); err != nil {
+		r.refusals = append(r.refusals, refusal{e, err})
+		return portPlan{}, false
 	}
 	return plan, true
+}
+
+// withholding says why a port that is up is kept in Init, if it is.
+func (m *Manager) withholding(e end) mad.LinkInitReason {
+	switch at := m.locate(e); {
+	case e.num == 0 || e.state() <= mad.PortDown:
+	case m.discovery.blockedFor(e, causeQuarantined):
+		return mad.InitQuarantined
+	case e.state() > mad.PortInit || !e.peer().valid():
+	case at.Valid() && m.quarantined(at):
+		return mad.InitOutsidePolicy
+	case unfit(e) != nil:
+		return mad.InitInsufficientCapability
+	}
+	return 0
 }

@@ -2,8 +2,10 @@ package actors
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
+	"unique"
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/policy"
@@ -15,6 +17,7 @@ type (
 	// prepare says what ports should hold, and does what must come before they are armed.
 	prepare struct {
 		plans    []portPlan
+		withheld []withheld
 		refusals *[]refusal
 	}
 
@@ -42,6 +45,22 @@ type refusal struct {
 	err error
 }
 
+var errNeedsRestart = errors.New("and takes a change to that only as its link starts")
+
+func (r refusal) String() string {
+	advice := "check its firmware"
+	if errors.Is(r.err, errNeedsRestart) {
+		advice = "run `weft bounce` on it"
+	}
+	return fmt.Sprintf("%v cannot be set up: %v; %s", r.ref(), r.err, advice)
+}
+
+// withheld is a port that is to stay in Init.
+type withheld struct {
+	num    uint8
+	reason mad.LinkInitReason
+}
+
 // portPlan is what a port should hold.
 type portPlan struct {
 	num        uint8
@@ -66,9 +85,10 @@ type settings struct {
 	lock                  lock // end ports only
 	enforceIn, enforceOut bool // a switch's external ports only
 	highLimit             uint8
+	stl                   unique.Handle[stlSettings] // on Omni-Path
 }
 
-// address is what an end port cannot do without.
+// address is what an end port cannot do without. The Omni-Path switch port in front of it lets in only these LIDs.
 type address struct {
 	lid, smLID mad.LID
 	lmc        mad.LMC
@@ -79,7 +99,7 @@ func (a address) String() string {
 }
 
 // settingsOf picks the fields that matter for e out of a reading.
-func settingsOf(e end, p *mad.PortInfo) settings {
+func settingsOf(e end, p *portInfo) settings {
 	s := settings{mtu: p.NeighborMTU, vls: p.OperationalVLs, highLimit: p.VLHighLimit}
 	if e.isEndPort() {
 		s.address, s.prefix, s.subnetTimeout = address{p.LID, p.MasterSMLID, p.LMC}, p.GIDPrefix, p.SubnetTimeout
@@ -88,10 +108,20 @@ func settingsOf(e end, p *mad.PortInfo) settings {
 		s.hoqLife, s.vlStallCount = p.HOQLife, p.VLStallCount
 		s.enforceIn, s.enforceOut = p.PartitionEnforcementInbound, p.PartitionEnforcementOutbound
 	}
+	if p.stl != nil {
+		s.stl = stlSettingsOf(p.stl)
+	}
+	if p.stl != nil && !e.isEndPort() {
+		s.lid, s.lmc = p.LID, p.LMC
+	}
 	return s
 }
 
-func (s settings) apply(e end, p *mad.PortInfo) {
+func (s settings) apply(e end, p *portInfo) {
+	if p.stl != nil {
+		p.LID, p.LMC = s.lid, s.lmc
+		new(s.stl.Value()).mirror(true, p.stl)
+	}
 	p.NeighborMTU, p.OperationalVLs, p.VLHighLimit = s.mtu, s.vls, s.highLimit
 	if e.isEndPort() {
 		p.LID, p.MasterSMLID, p.LMC, p.GIDPrefix, p.SubnetTimeout = s.lid, s.smLID, s.lmc, s.prefix, s.subnetTimeout
@@ -104,7 +134,7 @@ func (s settings) apply(e end, p *mad.PortInfo) {
 
 // differs reports whether a port needs writing to hold its plan.
 func (n *nodeActor) differs(num uint8) bool {
-	plan, held := &n.plans[num], settingsOf(n.end(num), &n.seen[num].PortInfo)
+	plan, held := &n.plans[num], settingsOf(n.end(num), &n.seen[num].portInfo)
 	return plan.valid && held != plan.want && held != plan.taken
 }
 
@@ -112,35 +142,49 @@ func (n *nodeActor) prepare(j *job, t prepare) {
 	if n.plans == nil {
 		n.plans = make([]portPlan, len(n.seen))
 	}
-	var steps []func()
 	for _, plan := range t.plans {
-		num, seen := plan.num, &n.seen[plan.num]
-		if old := n.plans[num]; old.want == plan.want {
+		if old := n.plans[plan.num]; old.want == plan.want {
 			plan.taken, plan.reregister = old.taken, plan.reregister || old.reregister
 		}
-		n.plans[num] = plan
-		if plan.pkeys != nil && (!seen.pkeysKnown || !slices.Equal(plan.pkeys, seen.pkeys)) {
-			steps = append(steps, func() { n.writePKeys(j, num, plan.pkeys) })
-		}
-		// Adapters take up a new MTU or number of lanes only when their link starts.
-		if !n.isSwitch() && seen.State == mad.PortInit && n.differs(num) &&
-			(seen.NeighborMTU != plan.want.mtu || seen.OperationalVLs != plan.want.vls) {
-			steps = append(steps, func() { n.writePort(j, num, mad.PortDown, t.refusals) })
-		}
-		if plan.lanes.own != nil && plan.lanes != seen.lanes {
-			steps = append(steps, func() { n.writeLanes(j, num, plan.lanes, t.refusals) })
-		}
+		n.plans[plan.num] = plan
 	}
-	j.then(steps...)
+	// A plan lapses if its link falls, so each step looks again.
+	each := func(do func(num uint8, plan *portPlan)) {
+		j.each(len(t.plans), func(i int) {
+			if plan := &n.plans[t.plans[i].num]; plan.valid {
+				do(plan.num, plan)
+			}
+		})
+	}
+	var newLanes []uint8
+	j.then(
+		func() { n.dialect().begin(n, j, t) },
+		func() {
+			each(func(num uint8, plan *portPlan) {
+				if seen := &n.seen[num]; plan.pkeys != nil && (!seen.pkeysKnown || !slices.Equal(plan.pkeys, seen.pkeys)) {
+					n.writePKeys(j, num, plan.pkeys)
+				}
+			})
+		},
+		func() {
+			each(func(num uint8, plan *portPlan) {
+				if n.dialect().configure(n, j, num, t.refusals); plan.lanes.own != nil && plan.lanes != n.seen[num].lanes {
+					newLanes = append(newLanes, num)
+				}
+			})
+		},
+		func() { n.dialect().writeLanes(n, j, newLanes, t.refusals) },
+	)
 }
 
-func (n *nodeActor) advance(j *job, t advance) {
+// advance has promote move on those ports that are one state short.
+func (n *nodeActor) advance(j *job, t advance, promote func(*job, uint8, mad.PortState, *[]refusal)) {
 	j.each(len(t.ports), func(i int) {
 		num := t.ports[i]
 		switch plan := &n.plans[num]; {
 		case !plan.valid || !n.seen[num].known:
 		case n.seen[num].State == t.to-1 && (num > 0 || n.switchInfo.EnhancedPort0):
-			n.writePort(j, num, t.to, t.refusals)
+			promote(j, num, t.to, t.refusals)
 		case n.differs(num) || t.to == mad.PortActive && plan.reregister:
 			n.writePort(j, num, mad.PortUnchanged, t.refusals)
 		}
@@ -150,7 +194,7 @@ func (n *nodeActor) advance(j *job, t advance) {
 // writePort sets a port to its plan and to a state, in one SMP.
 func (n *nodeActor) writePort(j *job, num uint8, state mad.PortState, refusals *[]refusal) {
 	e, plan, before := n.end(num), &n.plans[num], n.seen[num].State
-	info := n.seen[num].ForSet()
+	info := n.seen[num].forSet()
 	plan.want.apply(e, &info)
 	info.State = state
 	// Clients rejoin at once, so they are asked last, when their routes exist.
@@ -163,18 +207,10 @@ func (n *nodeActor) writePort(j *job, num uint8, state mad.PortState, refusals *
 	refuse := func(format string, args ...any) {
 		*refusals = append(*refusals, refusal{e, fmt.Errorf(format, args...)})
 	}
-	request := n.portInfo(num)
-	request.data = encoded(info.Encode)
-	request.refused = func(status mad.Status) {
-		// An earlier try may have landed, or the link may have fallen.
-		j.send(n.portInfo(num), func(data []byte) {
-			if n.observe(num, decodePortInfo(data)); n.seen[num].State == before {
-				refuse("it refused PortInfo with %w", status)
-			}
-		})
-	}
+	request := e.portInfo()
+	request.data, request.refused = info.encode(), n.secondLook(j, num, refusals)
 	j.send(request, func(data []byte) {
-		reply := decodePortInfo(data)
+		reply := n.dialect().decodePort(data)
 		if state == mad.PortDown {
 			reply.State = mad.PortInit // where it will be in a moment
 		}
@@ -192,17 +228,29 @@ func (n *nodeActor) writePort(j *job, num uint8, state mad.PortState, refusals *
 	})
 }
 
+// secondLook follows a refused change to a port. An earlier try may have landed, or the link may have fallen.
+func (n *nodeActor) secondLook(j *job, num uint8, refusals *[]refusal) func(mad.Status) {
+	before := n.seen[num].State
+	return func(status mad.Status) {
+		j.send(n.end(num).portInfo(), func(data []byte) {
+			if n.observe(num, n.dialect().decodePort(data)); n.seen[num].State == before && n.plans[num].valid {
+				*refusals = append(*refusals, refusal{n.end(num), fmt.Errorf("it refused PortInfo with %w", status)})
+			}
+		})
+	}
+}
+
 func (n *nodeActor) writePKeys(j *job, num uint8, want []mad.PKey) {
 	held, known, size := n.seen[num].pkeys, n.seen[num].pkeysKnown, n.pkeyCapacity(num)
 	if known {
 		size = max(len(held), len(want))
 	}
-	blockOf := func(table []mad.PKey, i int) (block mad.PKeyBlock) {
+	pkeyBlock := func(table []mad.PKey, i int) (block mad.PKeyBlock) {
 		copy(block[:], table[min(i*pkeysPerBlock, len(table)):])
 		return block
 	}
 	j.each((size+pkeysPerBlock-1)/pkeysPerBlock, func(i int) {
-		if block := blockOf(want, i); !known || block != blockOf(held, i) {
+		if block := pkeyBlock(want, i); !known || block != pkeyBlock(held, i) {
 			request := n.pkeyBlock(num, i)
 			request.data = encoded(block.Encode)
 			j.send(request, func(data []byte) {
@@ -225,7 +273,7 @@ func (n *nodeActor) restore(j *job, num uint8) {
 		j.then(func() { n.writePKeys(j, num, plan.pkeys) })
 	}
 	if n.differs(num) {
-		n.drifted(num, settingsOf(n.end(num), &n.seen[num].PortInfo).departure(n.plans[num].want))
+		n.drifted(num, settingsOf(n.end(num), &n.seen[num].portInfo).departure(n.plans[num].want))
 		// If it refuses, the next audit will say so again.
 		n.writePort(j, num, mad.PortUnchanged, new([]refusal))
 	}
@@ -243,6 +291,8 @@ func (s settings) departure(want settings) string {
 		return "its M_Key or that key's protection had changed"
 	case s.enforceIn != want.enforceIn || s.enforceOut != want.enforceOut:
 		return "its partition enforcement had changed"
+	case s.stl != want.stl:
+		return "its lanes' MTUs or lifetimes, or its link's settings, had changed"
 	}
 	return "its packet lifetimes or its high-priority limit had changed"
 }
@@ -253,16 +303,18 @@ func (n *nodeActor) drifted(num uint8, what string) {
 
 func (n *nodeActor) setPhysical(j *job, t setPhysical) {
 	n.readPort(j, t.port)
-	j.then(func() {
-		info := n.seen[t.port].ForSet()
-		info.PhysicalState = t.state
-		request := n.portInfo(t.port)
-		request.data = encoded(info.Encode)
-		j.send(request, func(data []byte) {
-			// A port may answer before it acts.
-			reply := decodePortInfo(data)
-			reply.State = min(reply.State, mad.PortInit)
-			n.observe(t.port, reply)
-		})
+	j.then(func() { n.amend(j, t.port, func(info *portInfo) { info.PhysicalState = t.state }) })
+}
+
+// amend changes what a port was last seen to hold, in a way that leaves its link no further than Init.
+func (n *nodeActor) amend(j *job, num uint8, change func(*portInfo)) {
+	info, request := n.seen[num].forSet(), n.end(num).portInfo()
+	change(&info)
+	request.data = info.encode()
+	j.send(request, func(data []byte) {
+		// A port may answer before it acts.
+		reply := n.dialect().decodePort(data)
+		reply.State = min(reply.State, mad.PortInit)
+		n.observe(num, reply)
 	})
 }

@@ -11,8 +11,10 @@ import (
 )
 
 // plausible refuses a NodeInfo that the rest of the manager could not stand on.
-func plausible(info mad.NodeInfo, local bool) error {
+func (d *discovery) plausible(info mad.NodeInfo, local bool) error {
 	switch {
+	case mad.DialectOf(info.BaseVersion) != d.wire():
+		return fmt.Errorf("its base version is %#x, which is not %v's", info.BaseVersion, d.wire())
 	case info.Type < mad.Adapter || info.Type > mad.Router:
 		return fmt.Errorf("its node type is %d", info.Type)
 	case info.NodeGUID == 0 || info.PortGUID == 0:
@@ -63,11 +65,22 @@ func (d *discovery) portChanged(e end, fell bool) {
 	d.consider(e)
 }
 
-// consider probes a port if it is up and nothing is known of its cable.
+// consider probes a port if it is up and nothing is known of its cable, unless the port itself names a known switch.
 func (d *discovery) consider(e end) {
-	if !e.device.gone && d.explorable(e) && e.state() > mad.PortDown && !e.peer().valid() && d.sightings[e] == nil && d.blocked[e] == nil {
-		d.probe(e)
+	if e.device.gone || !d.explorable(e) || e.state() <= mad.PortDown || e.peer().valid() || d.sightings[e] != nil || d.blocked[e] != nil {
+		return
 	}
+	guid, port := e.device.dialect().neighbour(e)
+	known := d.devices[guid]
+	if known == nil || !known.isSwitch() || e.socket().probe != nil {
+		d.probe(e)
+		return
+	}
+	info := known.info
+	info.LocalPortNum = port
+	d.begin()
+	d.sighted(e, info, nil)
+	d.finish()
 }
 
 // probe asks who is behind a port.
@@ -89,7 +102,7 @@ func (d *discovery) probe(from end) {
 			return
 		}
 		var info mad.NodeInfo
-		info.Decode(data)
+		d.wire().Decode(&info, data)
 		d.begin()
 		d.sighted(from, info, agent)
 		d.finish()
@@ -100,12 +113,18 @@ func (d *discovery) probe(from end) {
 // a switch that is known counts only once that switch sees it too, which is
 // what tells a second cable from a second switch with the same GUID.
 func (d *discovery) sighted(from end, info mad.NodeInfo, agent *dispatch.Device) {
-	if err := d.credible(from, info); err != nil {
+	cause, err := causeQuarantined, from.device.dialect().vet(from, info)
+	if err == nil {
+		cause, err = causeInvalid, d.credible(from, info)
+	}
+	if err != nil {
 		if from.peer().valid() {
 			d.cut(from)
 		}
 		delete(d.sightings, from)
-		d.block(from, causeInvalid, fmt.Sprintf("the device behind %v is left out: %v", from.ref(), err))
+		if d.block(from, cause, fmt.Sprintf("the device behind %v is left out: %v", from.ref(), err)); d.unmarked(from) {
+			d.changed.add(from.device)
+		}
 		return
 	}
 	to, fits := d.identity(info)
@@ -144,7 +163,7 @@ func (d *discovery) credible(from end, info mad.NodeInfo) error {
 	case known == nil && len(d.devices) >= maxDevices:
 		return fmt.Errorf("the fabric already has %d nodes", maxDevices)
 	}
-	return plausible(info, false)
+	return d.plausible(info, false)
 }
 
 // identity finds the known port that a NodeInfo names, if any, and says whether all else in it fits that port.

@@ -22,7 +22,7 @@ func (r receiver) Receive(packet transport.Packet) {
 		r.admin.receive(&header, packet)
 	case header.Class == mad.ClassPerf:
 		r.dispatcher.Receive(&header, packet)
-	case !header.Class.IsSMP() || len(packet.MAD) < mad.Size:
+	case !header.Class.IsSMP() || !mad.SMP(packet.MAD).Whole():
 	case header.Method.IsResponse() != packet.Undelivered:
 		r.dispatcher.Receive(&header, packet)
 	case packet.Undelivered || r.config.Observe:
@@ -38,8 +38,8 @@ func (r receiver) Receive(packet transport.Packet) {
 
 // answer returns an SMP the way it came, under a new header, and with new data if there is any.
 func (m *Manager) answer(header mad.Header, request transport.Packet, data []byte) {
-	var wire [mad.Size]byte
-	smp := mad.SMP(wire[:])
+	size := header.Dialect().SMPSize(header.Class, mad.STLDataSize(header.Attribute, header.Modifier))
+	smp := make(mad.SMP, min(size, mad.MaxSize))
 	copy(smp, request.MAD)
 	header.Encode(smp)
 	copy(smp.Data(), data)

@@ -9,6 +9,7 @@ import (
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/routing"
 	"github.com/weft-fabric/weft/transport/dispatch"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 const (
@@ -34,6 +35,7 @@ type routes struct {
 	*Manager
 	router planner
 
+	sound     bool // the tables lead everywhere, as far as is known
 	wanted    bool
 	running   bool
 	intent    routing.Intent
@@ -67,7 +69,7 @@ func (r *routes) endCold() {
 
 // linkLost is told before discovery has caught up, so discovery resumes routing.
 func (r *routes) linkLost() {
-	r.wanted, r.superseded, r.followUps = true, true, 0
+	r.wanted, r.superseded, r.sound, r.followUps = true, true, false, 0
 	if !r.patience.Pending() {
 		r.patience = r.loop.After(suspectPatience, r.resume)
 	}
@@ -78,7 +80,7 @@ func (r *routes) switchLost() { r.invalid = true }
 // distrust stops all routing until a switch's table has been read again.
 func (r *routes) distrust(sw *device) {
 	r.unsure.add(sw)
-	r.invalid = true
+	r.invalid, r.sound = true, false
 }
 
 func (r *routes) tableRead(sw *device) {
@@ -88,7 +90,15 @@ func (r *routes) tableRead(sw *device) {
 
 // abandon forgets who is waiting, when the manager starts over.
 func (r *routes) abandon() {
-	r.intent, r.warmingUp, r.invalid = routing.Intent{}, false, true
+	r.intent, r.warmingUp, r.invalid, r.sound = routing.Intent{}, false, true, false
+}
+
+// source is the LID from which SMPs may go by the tables, or zero. Omni-Path's switches forward those in hardware.
+func (r *routes) source() mad.LID {
+	if r.wire() != mad.OmniPath || !r.sound || !r.mayWrite() {
+		return 0
+	}
+	return r.discovery.root.seen().LID
 }
 
 func (r *routes) idle() bool { return !r.running && (!r.wanted || !r.mayWrite()) }
@@ -119,12 +129,12 @@ func (r *routes) resume() {
 		}
 		r.clear(events.Port{}, causeRouting)
 		r.multicast.span(tree)
-		if last := r.model.Manager.Routes; !r.invalid && (len(plan.Stages) > 0 || last == nil || last.Engine != plan.Summary.Engine || last.Why != plan.Summary.Why) {
+		if last := r.model.Manager.Routes; !r.invalid && (plan.Moves() || last == nil || last.Engine != plan.Summary.Engine || last.Why != plan.Summary.Why) {
 			summary := plan.Summary
 			r.record(&summary)
 			r.incident.moved += summary.Moved
 		}
-		r.carryOut(plan.Stages, intent, func(complete bool) { r.finish(complete, len(plan.Stages) > 0, intent, waiters) })
+		r.carryOut(plan.Stages, intent, func(complete bool) { r.finish(complete, plan.Moves(), intent, waiters) })
 	})
 }
 
@@ -136,7 +146,7 @@ func (r *routes) plan(f *fabric.Fabric, intent routing.Intent, last bool) (plan 
 		}
 	}()
 	// Multicast moves once the routes have, and so takes no time from a repair.
-	if plan, err = r.router.Plan(f, intent); err == nil && (len(plan.Stages) == 0 || last) {
+	if plan, err = r.router.Plan(f, intent); err == nil && (!plan.Moves() || last) {
 		tree = &spanningTree{snapshot: f}
 		tree.uplinks, tree.safe = plan.Tree()
 	}
@@ -152,7 +162,7 @@ func (r *routes) refuse(err error, waiters []func(error)) {
 }
 
 func (r *routes) finish(complete, changed bool, intent routing.Intent, waiters []func(error)) {
-	switch {
+	switch r.sound = complete && !r.superseded; {
 	case !complete:
 		r.wanted, r.waiters, waiters = true, append(waiters, r.waiters...), nil
 		r.intent.Rebalance = r.intent.Rebalance || intent.Rebalance
@@ -182,6 +192,7 @@ func (r *routes) carryOut(stages []routing.Stage, intent routing.Intent, done fu
 		done(len(stages) == 0 && !r.invalid)
 		return
 	}
+	r.sound = false
 	priority := dispatch.Repair
 	if intent.Cold || intent.Rebalance {
 		priority = dispatch.Bulk
@@ -190,15 +201,21 @@ func (r *routes) carryOut(stages []routing.Stage, intent routing.Intent, done fu
 		r.record(lanes)
 	}
 	var written barrier
-	for _, change := range stages[0].Writes {
-		sw, acknowledged := r.discovery.devices[change.Node.GUID], written.add()
-		r.tell(sw, writeRoutes{change}, priority, func(err error) {
+	write := func(node events.Node, t task) {
+		sw, acknowledged := r.discovery.devices[node.GUID], written.add()
+		r.tell(sw, t, priority, func(err error) {
 			if r.invalid = r.invalid || err != nil; err != nil && sw != nil {
 				r.distrust(sw)
 				r.discovery.failed(sw, err)
 			}
 			acknowledged()
 		})
+	}
+	for _, change := range stages[0].Writes {
+		write(change.Node, writeRoutes{change})
+	}
+	for _, change := range stages[0].Groups {
+		write(change.Node, writeGroups{change})
 	}
 	rest := stages[1:]
 	next := func() {

@@ -59,19 +59,34 @@ func (a *administrator) Rerouting() bool         { return !a.routes.idle() || a.
 func (a *administrator) Cached(r sa.Reading) []byte {
 	switch dev := a.discovery.devices[r.Node]; {
 	case dev == nil:
-	case r.Attribute == mad.AttrPortInfo && int(r.Modifier) < len(dev.seen) && dev.seen[r.Modifier].known:
-		info := dev.seen[r.Modifier].PortInfo
-		if dev.isSwitch() {
-			info.LocalPortNum = dev.info.LocalPortNum // not whichever route the last reading took
-		}
-		return encoded(info.Encode)
+	case r.Attribute == mad.AttrPortInfo && int(uint8(r.Modifier)) < len(dev.seen):
+		return dev.end(uint8(r.Modifier)).cachedPortInfo()
+	case r.Attribute == mad.AttrSwitchInfo && dev.stlSwitch != nil:
+		return sized(mad.STLSwitchInfoSize, dev.stlSwitch.Encode)
 	case r.Attribute == mad.AttrSwitchInfo:
 		return encoded(dev.switchInfo.Encode)
 	case r.Attribute == mad.AttrSMInfo && dev.end(r.Port) == a.discovery.root:
-		own := a.election.own()
-		return encoded(own.Encode)
+		return a.wire().Encode(new(a.election.own()))
 	}
 	return nil
+}
+
+func (e end) cachedPortInfo() []byte {
+	seen, local := e.seen(), e.seen().LocalPortNum
+	if e.device.isSwitch() {
+		local = e.device.info.LocalPortNum // not whichever route the last reading took
+	}
+	switch {
+	case !seen.known || e.device.stlSwitch != nil && seen.stl == nil:
+		return nil
+	case seen.stl != nil:
+		info := *seen.stl
+		info.LocalPortNum = local
+		return sized(mad.STLPortInfoSize, info.Encode)
+	}
+	info := seen.PortInfo
+	info.LocalPortNum = local
+	return encoded(info.Encode)
 }
 
 // receive takes a MAD of the administrator's class. Only a master answers.

@@ -11,16 +11,18 @@ import (
 
 // The causes of problems.
 const (
-	causeSilent    = "silent"
-	causeInvalid   = "invalid"
-	causeDuplicate = "duplicate"
-	causeRefused   = "refused"
-	causeUnstable  = "unstable"
-	causeIsolated  = "isolated"
-	causeRival     = "rival"
-	causeLIDs      = "lids"
-	causeRouting   = "routing"
-	causeLog       = "log"
+	causeSilent      = "silent"
+	causeInvalid     = "invalid"
+	causeDuplicate   = "duplicate"
+	causeQuarantined = "quarantined"
+	causeNarrowed    = "narrowed"
+	causeRefused     = "refused"
+	causeUnstable    = "unstable"
+	causeIsolated    = "isolated"
+	causeRival       = "rival"
+	causeLIDs        = "lids"
+	causeRouting     = "routing"
+	causeLog         = "log"
 )
 
 var errSlowDisk = errors.New("the disk did not answer in time")

@@ -77,10 +77,10 @@ func (e *election) sendSMInfo(to end, method mad.Method, modifier uint32, own ma
 		own.SMKey = e.smKey()
 	}
 	e.dispatcher.Submit(&dispatch.Request{
-		Device: agent, Method: method, Attribute: mad.AttrSMInfo, Modifier: modifier, Data: encoded(own.Encode),
+		Device: agent, Method: method, Attribute: mad.AttrSMInfo, Modifier: modifier, Data: e.wire().Encode(&own),
 		Done: func(data []byte, err error) {
 			var info mad.SMInfo
-			info.Decode(data)
+			e.wire().Decode(&info, data)
 			use(info, err)
 		},
 	})
@@ -139,7 +139,7 @@ func (e *election) receiveSMInfo(header mad.Header, packet transport.Packet) {
 		own.SMKey = e.smKey()
 	}
 	var sender mad.SMInfo
-	sender.Decode(mad.SMP(packet.MAD).Data())
+	header.Dialect().Decode(&sender, mad.SMP(packet.MAD).Data())
 	i := slices.IndexFunc(e.peers, func(p peer) bool { return p.GUID == sender.GUID })
 	status, obey := mad.StatusOK, func() {}
 	if header.Method == mad.Set {
@@ -150,7 +150,7 @@ func (e *election) receiveSMInfo(header mad.Header, packet transport.Packet) {
 			status, obey = mad.StatusBadValue, func() {}
 		}
 	}
-	e.answer(header.Response(status), packet, encoded(own.Encode))
+	e.answer(header.Response(status), packet, header.Dialect().Encode(&own))
 	if obey(); i < 0 {
 		e.meet(sender.GUID)
 	}
@@ -207,7 +207,7 @@ func (e *election) nudge(master peer) {
 		Number: mad.TrapLocalChange, IssuerLID: own.LID,
 	}
 	notice.SetDetails(mad.TrapDetails{LID: own.LID, OtherChanges: true, Capabilities: own.Capabilities, ChangeFlags: priorityChanged})
-	header := mad.NewHeader(mad.ClassSubnLID, mad.Trap, mad.AttrNotice, 0)
+	header := e.wire().NewHeader(mad.ClassSubnLID, mad.Trap, mad.AttrNotice, 0)
 	header.TID = uint64(e.loop.Rand().Uint32())
-	e.answer(header, transport.Packet{Address: transport.Address{LID: master.at.seen().LID}}, encoded(notice.Encode))
+	e.answer(header, transport.Packet{Address: transport.Address{LID: master.at.seen().LID}}, e.wire().Encode(&notice))
 }

@@ -1,14 +1,12 @@
 package actors
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weft-fabric/weft/events"
-	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -25,12 +23,16 @@ type (
 	// writeRoutes changes the forwarding table.
 	writeRoutes struct{ events.Routes }
 
+	// writeGroups changes the port groups.
+	writeGroups struct{ events.PortGroups }
+
 	// auditRoutes reads blocks of the forwarding table back, and restores those that differ.
 	auditRoutes struct{ first, count int }
 )
 
 func (survey) lane() laneID      { return portsLane }
 func (writeRoutes) lane() laneID { return tablesLane }
+func (writeGroups) lane() laneID { return tablesLane }
 func (auditRoutes) lane() laneID { return tablesLane }
 
 // switchActor is a node actor that also owns SwitchInfo and the forwarding tables.
@@ -38,6 +40,7 @@ func (auditRoutes) lane() laneID { return tablesLane }
 type switchActor struct {
 	*nodeActor
 	top       mad.LID // what LinearFDBTop should be
+	groupTop  uint8   // and PortGroupTop
 	tableRead bool
 }
 
@@ -57,12 +60,14 @@ func (s *switchActor) perform(j *job, t task) {
 	case advance:
 		if t.to == mad.PortArmed {
 			// The replies to the Sets count as readings, so few ports are left to read.
-			j.then(func() { s.syncInfo(j) }, func() { s.advance(j, t) }, func() { s.readStale(j) })
+			j.then(func() { s.syncInfo(j) }, func() { s.nodeActor.perform(j, t) }, func() { s.readStale(j, false) })
 		} else {
-			s.advance(j, t)
+			s.nodeActor.perform(j, t)
 		}
 	case writeRoutes:
 		s.writeRoutes(j, t.Routes)
+	case writeGroups:
+		s.writeGroups(j, t.PortGroups)
 	case multicastJob:
 		s.multicast(j, t)
 	case auditRoutes:
@@ -84,7 +89,7 @@ func (s *switchActor) survey(j *job, t survey) {
 				s.identify(j, identify{again: s.ready})
 			}
 		},
-		func() { s.readStale(j) },
+		func() { s.readStale(j, t.all) },
 		func() {
 			if t.all {
 				s.reviewPorts(j)
@@ -103,7 +108,7 @@ func (s *switchActor) survey(j *job, t survey) {
 // change in between raises the bit again and is not lost.
 func (s *switchActor) syncInfo(j *job) {
 	j.within(switchInfoLane, func(j *job) {
-		j.send(smp{attribute: mad.AttrSwitchInfo}, s.switchInfo.Decode)
+		j.send(smp{attribute: mad.AttrSwitchInfo}, func(data []byte) { s.dialect().decodeSwitch(s.device, data) })
 		j.then(func() {
 			info, writable := &s.switchInfo, s.plans != nil && s.manager.mayWrite()
 			if info.PortStateChange || !writable {
@@ -119,23 +124,33 @@ func (s *switchActor) syncInfo(j *job) {
 				}
 			}
 			if !s.tableKnown() {
-				s.top = min(s.top, info.LinearFDBTop)
+				s.top, s.groupTop = min(s.top, info.LinearFDBTop), min(s.groupTop, s.groupsInUse())
 			}
-			if writable && (info.PortStateChange || info.LinearFDBTop != s.top || info.LifeTimeValue != switchLifetime) {
-				s.writeInfo(j, info.PortStateChange)
+			if writable {
+				s.writeInfo(j, func(set *mad.SwitchInfo) { set.PortStateChange = info.PortStateChange })
 			}
 		})
 	})
 }
 
-func (s *switchActor) writeInfo(j *job, clearPortStateChange bool) {
-	info := s.switchInfo
-	info.LinearFDBTop, info.LifeTimeValue, info.PortStateChange = s.top, switchLifetime, clearPortStateChange
-	j.send(smp{attribute: mad.AttrSwitchInfo, data: encoded(info.Encode)}, func(data []byte) {
-		if s.switchInfo.Decode(data); s.switchInfo.LinearFDBTop != info.LinearFDBTop {
-			j.fail(&smpError{attribute: mad.AttrSwitchInfo, err: errIgnored})
-		}
-	})
+// updateInfo makes a change to what SwitchInfo should be the next step of a job.
+func (s *switchActor) updateInfo(j *job, change func(*mad.SwitchInfo)) {
+	j.then(func() { j.within(switchInfoLane, func(j *job) { s.writeInfo(j, change) }) })
+}
+
+// writeInfo brings SwitchInfo to what it should be, after one more change to that.
+func (s *switchActor) writeInfo(j *job, change func(*mad.SwitchInfo)) {
+	held, info := s.switchInfo, s.switchInfo
+	info.LinearFDBTop, info.LifeTimeValue = s.top, s.dialect().lifetimes().inSwitch
+	held.PortStateChange, info.PortStateChange = false, false
+	change(&info)
+	if data, changes := s.dialect().encodeSwitch(s, info); changes || info != held {
+		j.send(smp{attribute: mad.AttrSwitchInfo, data: data}, func(data []byte) {
+			if s.dialect().decodeSwitch(s.device, data); s.switchInfo.LinearFDBTop != info.LinearFDBTop {
+				j.fail(&smpError{attribute: mad.AttrSwitchInfo, err: errIgnored})
+			}
+		})
+	}
 }
 
 func (s *switchActor) distrustPorts() {
@@ -144,19 +159,14 @@ func (s *switchActor) distrustPorts() {
 	}
 }
 
-// readStale starts with the links to other switches, whose loss is the most urgent news.
-func (s *switchActor) readStale(j *job) {
-	var trunks, others []uint8
+func (s *switchActor) readStale(j *job, thorough bool) {
+	var ports []uint8
 	for e := range s.ends() {
-		switch {
-		case !s.stale[e.num]:
-		case e.joinsSwitches():
-			trunks = append(trunks, e.num)
-		default:
-			others = append(others, e.num)
+		if s.stale[e.num] {
+			ports = append(ports, e.num)
 		}
 	}
-	s.readPorts(j, append(trunks, others...))
+	s.dialect().refresh(s.nodeActor, j, ports, thorough)
 }
 
 // reviewPorts reads the P_Keys of external ports that enforce them, and restores what drifted.
@@ -175,98 +185,4 @@ func (s *switchActor) reviewPorts(j *job) {
 		}
 	}
 	j.then(steps...)
-}
-
-// table is what the switch is known to hold.
-func (s *switchActor) table() fabric.Table {
-	if n := s.manager.model.ByGUID(s.info.NodeGUID); n != nil && !s.tableFound {
-		return n.LFT
-	}
-	return s.foundTable
-}
-
-func lftBlock(i int) smp { return smp{attribute: mad.AttrLFT, modifier: uint32(i)} }
-
-func blocks(entries int) int { return (entries + mad.LFTBlockSize - 1) / mad.LFTBlockSize }
-
-// readTable learns the forwarding table. A switch with no Active link carries
-// nothing, so whatever it holds is not worth reading, and will be cleared.
-func (s *switchActor) readTable(j *job) {
-	var table fabric.Table
-	if top := s.switchInfo.LinearFDBTop; top > 0 && s.active() && !s.manager.config.SkipTables {
-		table = make(fabric.Table, min(uint32(min(top, mad.MaxUnicastLID))+1, s.switchInfo.LinearFDBCap))
-	}
-	j.each(blocks(len(table)), func(i int) {
-		j.send(lftBlock(i), func(data []byte) { copy(table[i*mad.LFTBlockSize:], data) })
-	})
-	j.then(func() {
-		s.foundTable, s.tableFound, s.tableRead, s.top = table, true, true, topOf(len(table))
-	})
-}
-
-func topOf(entries int) mad.LID { return mad.LID(max(entries-1, 0)) }
-
-// writeRoutes writes the blocks that differ, and only then raises LinearFDBTop
-// over them: what lies above the top is unknown, and must never be used.
-func (s *switchActor) writeRoutes(j *job, routes events.Routes) {
-	held := s.table()
-	var steps []func()
-	for _, run := range routes.Runs {
-		steps = append(steps, func() {
-			j.each(blocks(len(run.Ports)), func(i int) {
-				at := int(run.First) + i*mad.LFTBlockSize
-				ports := run.Ports[i*mad.LFTBlockSize:]
-				ports = ports[:min(len(ports), mad.LFTBlockSize)]
-				if !bytes.HasPrefix(held[min(at, len(held)):], ports) {
-					s.writeBlock(j, at/mad.LFTBlockSize, ports)
-				}
-			})
-		})
-	}
-	j.then(append(steps,
-		func() {
-			if top := topOf(routes.Size); top != s.top {
-				j.within(switchInfoLane, func(j *job) { s.top = top; s.writeInfo(j, false) })
-			}
-		},
-		func() {
-			if !s.gone {
-				s.manager.record(&events.RoutesWritten{Routes: routes})
-			}
-		})...)
-}
-
-func (s *switchActor) writeBlock(j *job, block int, ports fabric.Table) {
-	request := lftBlock(block)
-	if request.data = ports; len(ports) < mad.LFTBlockSize {
-		request.data = ports.Resized(mad.LFTBlockSize)
-	}
-	j.send(request, func(data []byte) {
-		if !bytes.HasPrefix(data, ports) {
-			j.fail(&smpError{attribute: mad.AttrLFT, modifier: uint32(block), err: errIgnored})
-		}
-	})
-}
-
-func (s *switchActor) auditRoutes(j *job, t auditRoutes) {
-	table := s.table()
-	if !s.tableKnown() {
-		return
-	}
-	j.each(min(t.count, blocks(len(table))-t.first), func(i int) {
-		block := t.first + i
-		want := table[block*mad.LFTBlockSize:]
-		want = want[:min(len(want), mad.LFTBlockSize)]
-		j.send(lftBlock(block), func(data []byte) {
-			switch {
-			case bytes.HasPrefix(data, want):
-			case s.manager.mayWrite():
-				first := block * mad.LFTBlockSize
-				s.drifted(0, fmt.Sprintf("its routes to LIDs %d to %d had changed", first, first+len(want)-1))
-				s.writeBlock(j, block, want)
-			default:
-				s.tableRead = false // another manager's doing: the next survey reads it
-			}
-		})
-	})
 }

@@ -60,7 +60,7 @@ func newTraps(m *Manager) *traps { return &traps{Manager: m, sources: map[trapKe
 func (t *traps) receive(header mad.Header, packet transport.Packet) {
 	t.count++
 	var notice mad.Notice
-	notice.Decode(mad.SMP(packet.MAD).Data())
+	header.Dialect().Decode(&notice, mad.SMP(packet.MAD).Data())
 	// The local port may send its own traps from LID 0.
 	if root := t.discovery.root; packet.LID == 0 && root.valid() {
 		packet.LID = root.seen().LID
@@ -148,6 +148,10 @@ func (t *traps) act(trap *events.Trap, issuer end, source *trapSource) {
 					d.inspect(issuer.device, identify{port: issuer.num, again: true}, dispatch.Bulk)
 				}
 			})
+		}
+	case mad.TrapLinkWidth:
+		if issuer.valid() && issuer.device.isSwitch() {
+			t.throttle(&source.throttled, func() { d.resurvey(issuer, dispatch.Bulk) })
 		}
 	case mad.TrapBadMKey:
 		t.throttle(&source.throttled, func() { t.keys.refused(trap, issuer) })

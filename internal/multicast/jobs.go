@@ -232,7 +232,8 @@ func (p *Planner) begin(n *fabric.Node, j *Job) {
 	maps.Copy(after, j.entries)
 	for _, number := range slices.Sorted(maps.Keys(differ)) {
 		for position := range n.MFTPositions() {
-			if differ[number].Mask(position) != 0 {
+			// An Omni-Path SMP cannot write part of a mask.
+			if differ[number].Mask(position) != 0 || n.Dialect == mad.OmniPath && !differ[number].Empty() {
 				j.Blocks = append(j.Blocks, Block{number, position, after.Block(number, position)})
 			}
 		}

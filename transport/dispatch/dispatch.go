@@ -38,6 +38,7 @@ func (o Options) withDefaults() Options {
 type Stats struct {
 	Sent     uint64 `json:"sent"` // retries included
 	Sets     uint64 `json:"sets"`
+	ByLID    uint64 `json:"by_lid"` // all the way, or up to the last switch
 	Retries  uint64 `json:"retries"`
 	Timeouts uint64 `json:"timeouts"`
 	Strays   uint64 `json:"strays"`  // replies that were late or did not match
@@ -50,6 +51,13 @@ type Stats struct {
 
 // Dispatcher sends requests through one port.
 type Dispatcher struct {
+	// Dialect is the format of what it sends. Change it only while nothing is under way.
+	Dialect mad.Dialect
+
+	// Source, if set, gives the port's LID while the forwarding tables can be relied on, and else zero.
+	// The first try of a request that is no Repair then goes by them as far as it can: see Device.LID.
+	Source func() mad.LID
+
 	loop    *loop.Loop
 	port    transport.Port
 	options Options
@@ -68,7 +76,7 @@ type Dispatcher struct {
 	lost      time.Duration // by this sweep
 	lostUntil time.Time
 
-	wire [mad.Size]byte
+	wire [mad.MaxSize]byte
 }
 
 // New returns a dispatcher. The port's receiver must pass it SMP replies through Receive.
@@ -135,7 +143,7 @@ func (d *Dispatcher) Redirect() {
 	var room [mad.MaxHops]byte
 	for i := range d.high {
 		if s := &d.slots[i]; s.request != nil {
-			if path, _ := s.request.Device.path(&room); !bytes.Equal(path, s.path) {
+			if path, _ := s.request.Device.path(&room); !bytes.Equal(path, s.path) || s.tries == 1 && s.shortcut != d.shortcut(s.request) {
 				d.launch(i)
 			}
 		}
@@ -208,6 +216,7 @@ func (d *Dispatcher) launch(i int) {
 	}
 	left := 1 - float64(d.lost)/float64(d.options.SweepLimit)
 	allowance := max(time.Duration(left*float64(d.options.Allowance)), d.options.FirstWait)
+	s.shortcut = d.shortcut(s.request)
 	s.serial, s.tries, s.started, s.giveUpAt = s.serial+1, 0, now, now.Add(allowance)
 	d.try(i, now)
 }
@@ -216,25 +225,8 @@ func (d *Dispatcher) launch(i int) {
 // kernel refuses none as a duplicate, and a late answer to any of them counts.
 func (d *Dispatcher) try(i int, now time.Time) {
 	s := &d.slots[i]
-	r := s.request
-	header := mad.NewHeader(mad.ClassSubnDirected, r.Method, r.Attribute, r.Modifier)
-	header.TID = uint64(transactionID(i, s.tries, s.serial))
-	clear(d.wire[:])
-	packet := transport.Packet{Address: transport.Address{LID: mad.PermissiveLID}, MAD: d.wire[:], Timeout: s.giveUpAt.Sub(now)}
-	if smp := mad.SMP(packet.MAD); r.isSMP() {
-		header.Encode(smp)
-		smp.SetPath(mad.Path(s.path))
-		smp.SetMKey(*cmp.Or(r.Device.spare(int(s.tries)), &r.Device.MKey))
-		d.stats.Sent++
-		if r.Method == mad.Set {
-			d.stats.Sets++
-		}
-	} else {
-		header.Class, packet.Address = mad.ClassPerf, *r.Device.Performance
-		header.Encode(packet.MAD)
-		d.stats.GMPs++
-	}
-	copy(r.attributeIn(packet.MAD), r.Data)
+	packet := d.compose(s, transactionID(i, s.tries, s.serial))
+	packet.Timeout = s.giveUpAt.Sub(now)
 	if d.port.Send(packet) != nil {
 		d.stats.Dropped++ // as good as lost on the wire
 	}
@@ -319,13 +311,17 @@ func (d *Dispatcher) Receive(header *mad.Header, packet transport.Packet) {
 	i, try := splitTransactionID(uint32(header.TID))
 	s := &d.slots[i]
 	switch {
-	case !s.expects(i, try, header, packet):
+	case !d.expects(i, try, header, packet):
 		d.stats.Strays++
 	case packet.Undelivered:
 		if try == s.tries-1 {
 			d.retry(i, d.loop.Now())
 		}
 	case header.Status&mad.StatusBusy != 0: // the next try will ask again
+	case header.Status != mad.StatusOK && try == 0 && s.shortcut != nil:
+		if s.tries == 1 {
+			d.retry(i, d.loop.Now()) // it may be the route that is refused
+		}
 	default:
 		switch device, key := s.request.Device, s.request.Device.spare(int(try)); {
 		case !s.request.isSMP():
@@ -333,6 +329,8 @@ func (d *Dispatcher) Receive(header *mad.Header, packet transport.Packet) {
 			d.window.succeeded()
 		case key != nil:
 			device.MKey, *key = *key, device.MKey
+		case s.shortcut != nil:
+			s.shortcut.directedOnly = s.shortcut.directedOnly || header.Status == mad.StatusOK
 		default:
 			// The device is alive, so the earlier tries were lost.
 			d.window.lost(s.started, d.loop.Now())
@@ -345,23 +343,4 @@ func (d *Dispatcher) Receive(header *mad.Header, packet transport.Packet) {
 		}
 	}
 	d.pump()
-}
-
-// expects checks that a packet answers the request in the slot, and came from where that went.
-func (s *slot) expects(index int, try uint32, header *mad.Header, packet transport.Packet) bool {
-	r := s.request
-	if r == nil || try >= s.tries || uint32(header.TID) != transactionID(index, try, s.serial) || len(packet.MAD) < mad.Size {
-		return false
-	}
-	if packet.Undelivered {
-		return true
-	}
-	if to := r.Device.Performance; to != nil {
-		return header.Class == mad.ClassPerf && header.Method == mad.GetResp && header.Attribute == r.Attribute && packet.LID == to.LID
-	}
-	smp := mad.SMP(packet.MAD)
-	_, source := smp.DrLIDs()
-	return header.Class == mad.ClassSubnDirected && header.Method == mad.GetResp && header.Returning &&
-		header.Attribute == r.Attribute && (header.Modifier^r.Modifier)&^mad.ExtendedSpeedsModifier == 0 &&
-		source == mad.PermissiveLID && bytes.Equal(smp.InitialPath(), s.path)
 }

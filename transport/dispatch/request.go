@@ -23,6 +23,11 @@ type Device struct {
 	Via  *Device
 	Port uint8
 
+	// LID, if set, is a switch's. It and what lies behind it are then tried by that LID first,
+	// until a directed route brings an answer where that brought none.
+	LID          mad.LID
+	directedOnly bool
+
 	MKey mad.Key
 
 	// Spare are keys that the device may hold instead. Every second try presents
@@ -74,13 +79,13 @@ const (
 	priorities
 )
 
-// Request is one directed-route SMP, or one GMP. It may be submitted again once Done has been called.
+// Request is one SMP, or one GMP. It may be submitted again once Done has been called.
 type Request struct {
 	Device    *Device
 	Method    mad.Method
 	Attribute mad.Attribute
 	Modifier  uint32
-	Data      []byte // of a Set or a GMP; read again for each try
+	Data      []byte // of a Set, an Aggregate or a GMP; read again for each try
 	Priority  Priority
 
 	// Done runs exactly once, on the loop, and never from within Submit or
@@ -95,8 +100,11 @@ func (r *Request) isSMP() bool { return r.Device.Performance == nil }
 
 // attributeIn is the part of the request's MAD, or of its reply, that holds the attribute.
 func (r *Request) attributeIn(wire []byte) []byte {
-	if r.isSMP() {
-		return mad.SMP(wire).Data()
+	switch smp := mad.SMP(wire); {
+	case r.isSMP():
+		return smp.Data()
+	case smp.Dialect() == mad.OmniPath:
+		return wire[mad.HeaderSize:]
 	}
 	return wire[mad.PerfDataOffset:]
 }
@@ -143,7 +151,8 @@ type slot struct {
 	started  time.Time
 	retryAt  time.Time
 	giveUpAt time.Time
-	path     []byte // within room
+	shortcut *Device // the switch to whose LID the first try went, if any
+	path     []byte  // within room
 	room     [mad.MaxHops]byte
 }
 
