@@ -52,7 +52,7 @@ func (f *Fabric) serve(p *packet) {
 	case p.Method == mad.TrapRepress:
 		f.repress(p.in.end(), p.TID)
 		f.release(p)
-	case p.ClassVersion != p.Dialect().NewHeader(p.Class, 0, 0, 0).ClassVersion:
+	case p.ClassVersion != p.Dialect().Version(p.Class):
 		f.respond(p, mad.StatusBadVersion)
 	default:
 		f.answer(p)

@@ -48,7 +48,7 @@ type node struct {
 	resets    int // what was queued before one is lost
 
 	switchInfo mad.SwitchInfo
-	stl        *mad.STLSwitchInfo // nil on InfiniBand
+	stl        *stlNode           // nil on InfiniBand
 	lft        []byte             // grows as it is used
 	blocks     map[blockID]*block // the rarer tables, as far as they were written
 }
@@ -117,7 +117,7 @@ func newNode(m *fabric.Node, dialect mad.Dialect) *node {
 	for num, from := range m.Ports {
 		p := &n.ports[num]
 		p.info.LID, p.info.LMC = from.LID, from.LMC
-		if len(from.PKeys) > 0 {
+		if len(from.PKeys) > 0 && (n.stl == nil || slices.Contains(from.PKeys, mad.LimitedManagementPKey)) {
 			p.pkeys = slices.Clone(from.PKeys)
 		}
 	}

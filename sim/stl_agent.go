@@ -34,6 +34,9 @@ func (f *Fabric) aggregate(r request) mad.Status {
 	if count == 0 || count > mad.MaxSegments {
 		return f.reject(r, "it cannot have %d segments", count)
 	}
+	if !r.set { // which may leave out the room for its last answer
+		r.data = r.resize(mad.OmniPath.DataOffset(r.Class), mad.OmniPath.DataRoom(r.Class))
+	}
 	for s := range mad.Segments(r.data, r.Modifier) {
 		part := r
 		part.Attribute, part.Modifier, part.data = s.Attribute(), s.Modifier(), s.Data()
@@ -79,6 +82,8 @@ func (n *node) stlHandler(a mad.Attribute) func(*Fabric, request) mad.Status {
 		return (*Fabric).levelMap
 	case mad.AttrCableInfo:
 		return (*Fabric).cableInfo
+	case mad.AttrCongestionInfo, mad.AttrSwitchCongestionSetting, mad.AttrHFICongestionSetting, mad.AttrHFICongestionTable:
+		return (*Fabric).congestion
 	}
 	if n.isSwitch() {
 		switch a {
@@ -179,6 +184,22 @@ func (f *Fabric) stlSwitchInfo(r request) (status mad.Status) {
 	info := r.node.stlSwitchInfo()
 	info.Encode(r.data)
 	return status
+}
+
+// congestion keeps the settings of congestion control as they were last written. Nothing is ever congested.
+func (f *Fabric) congestion(r request) mad.Status {
+	const tableBlocks = 14
+	switch n := r.node; {
+	case r.Attribute == mad.AttrCongestionInfo && !r.set:
+		r.data[2] = tableBlocks
+	case r.Attribute == mad.AttrCongestionInfo, r.Attribute == mad.AttrSwitchCongestionSetting && !n.isSwitch():
+		return mad.StatusBadAttribute
+	case r.set:
+		n.stl.congestion[r.Attribute] = slices.Clone(r.data)
+	default:
+		copy(r.data, n.stl.congestion[r.Attribute])
+	}
+	return mad.StatusOK
 }
 
 func (f *Fabric) cableInfo(r request) mad.Status {

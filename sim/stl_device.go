@@ -13,7 +13,6 @@ import (
 
 // What a device of the first generation has.
 const (
-	vendorIntel      = 0x001175
 	hfiDevice        = 0x24f0
 	switchDevice     = 0x2718
 	hfiPKeys         = 16
@@ -33,6 +32,11 @@ type Lanes struct {
 	Buffers           mad.BufferControl
 }
 
+type stlNode struct {
+	mad.STLSwitchInfo // but for the fields that stlSwitchInfo fills in
+	congestion        map[mad.Attribute][]byte
+}
+
 type stlPort struct {
 	Lanes
 	info   mad.STLPortInfo // but for the fields that stlRead fills in
@@ -50,10 +54,10 @@ func unmapped() (m mad.SCMap) {
 
 // becomeOmniPath gives a node that is being built Omni-Path's hardware, unless the model already does.
 func (n *node) becomeOmniPath() {
-	if n.stl = new(mad.STLSwitchInfo); n.VendorID == vendorIntel {
+	if n.stl = new(stlNode); n.VendorID == mad.VendorIntel {
 		return
 	}
-	n.VendorID, n.DeviceID, n.PartitionCap = vendorIntel, hfiDevice, hfiPKeys
+	n.VendorID, n.DeviceID, n.PartitionCap = mad.VendorIntel, hfiDevice, hfiPKeys
 	if n.isSwitch() {
 		n.DeviceID, n.PartitionCap, n.LinearFDBCap, n.MulticastFDBCap = switchDevice, enforcedPKeys, linearEntries, stlGroups
 	}
@@ -71,7 +75,8 @@ func stlSignal(s events.Signal) events.Signal {
 }
 
 func (n *node) resetSTL() {
-	*n.stl = mad.STLSwitchInfo{
+	n.stl.congestion = map[mad.Attribute][]byte{}
+	n.stl.STLSwitchInfo = mad.STLSwitchInfo{
 		PortGroupFDBCap: portGroupEntries, PortGroupCap: mad.NoPortGroup, MulticastMask: 4, CollectiveMask: 1,
 		RoutingModeSupported: mad.RoutingModeLinear, RoutingModeEnabled: mad.RoutingModeLinear,
 		Capabilities: mad.SwitchCapAdaptiveRouting | mad.SwitchCapAddrRangeConfig,
@@ -205,7 +210,7 @@ func (p *port) stlStates() mad.PortStates {
 }
 
 func (n *node) stlSwitchInfo() mad.STLSwitchInfo {
-	info, shared := *n.stl, &n.switchInfo
+	info, shared := n.stl.STLSwitchInfo, &n.switchInfo
 	info.LinearFDBCap, info.MulticastFDBCap = shared.LinearFDBCap, shared.MulticastFDBCap
 	info.LinearFDBTop, info.MulticastFDBTop = shared.LinearFDBTop, shared.MulticastFDBTop
 	info.LifeTimeValue, info.PortStateChange = shared.LifeTimeValue, shared.PortStateChange

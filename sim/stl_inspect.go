@@ -9,7 +9,8 @@ import (
 
 // Device is all that an Omni-Path node holds. It shares no memory with the fabric.
 type Device struct {
-	Ports []DevicePort // by number; only a switch uses index 0
+	Ports      []DevicePort             // by number; only a switch uses index 0
+	Congestion map[mad.Attribute][]byte // the settings of congestion control that were written, as they travel
 
 	// The rest is a switch's. Each table ends at the top that SwitchInfo gives it.
 	SwitchInfo  mad.STLSwitchInfo
@@ -33,6 +34,10 @@ func (f *Fabric) Inspect(guid mad.GUID) (d Device, err error) {
 		return d, errInfiniBand
 	}
 	err = f.onNode(guid, func(n *node) {
+		d.Congestion = map[mad.Attribute][]byte{}
+		for a, data := range n.stl.congestion {
+			d.Congestion[a] = slices.Clone(data)
+		}
 		d.Ports = make([]DevicePort, len(n.ports))
 		for num := range n.ports {
 			if p := n.port(uint32(num)); p != nil {

@@ -172,9 +172,6 @@ func (f *Fabric) stlArbitration(r request, p *port) mad.Status {
 }
 
 func (f *Fabric) bufferControl(r request, p *port) mad.Status {
-	if p.isBase() {
-		return f.reject(r, "a base port 0 has no buffers")
-	}
 	if r.set {
 		var want mad.BufferControl
 		want.Decode(r.data)

@@ -119,7 +119,7 @@ func (f *Fabric) retrace(p *packet) (dropped *uint64) {
 	p.HopPointer = 0
 	p.Encode(p.mad)
 	if source, _ := smp.DrLIDs(); source != mad.PermissiveLID {
-		p.in, p.destination = p.in.end(), source
+		p.in, p.source, p.destination = p.in.end(), p.in.end().info.LID, source
 		return f.forward(p)
 	}
 	return nil

@@ -43,7 +43,7 @@ type Receiver interface {
 type Packet struct {
 	Address
 
-	// MAD may be longer than mad.Size if it is an RMPP message, given whole.
+	// MAD may be longer than its dialect's MaxSize if it is an RMPP message, given whole.
 	MAD []byte
 
 	// Timeout is how long a response to this request is still wanted. It is zero for what gets no response.
@@ -64,7 +64,7 @@ type Address struct {
 	QKey      uint32
 	SL        mad.SL
 	PathBits  uint8
-	PKeyIndex uint16
+	PKeyIndex uint16 // an Omni-Path port ignores it, and sends with its best management key
 	GRH       GRH
 }
 

@@ -82,6 +82,11 @@ func (c simServeCommand) Run(e *env) error {
 	if options.Resume = model.Position.Seq > 0; model.IDs() == 0 {
 		return fmt.Errorf("%s knows of no node at that moment: choose a later one", c.Fabric)
 	}
+	if !options.Resume {
+		if model, err = shapes.For(options.Dialect, model); err != nil {
+			return err
+		}
+	}
 	for _, name := range c.Target {
 		end, err := model.Lookup(name)
 		if err != nil {

@@ -31,6 +31,9 @@ type World struct {
 func New(t testing.TB, spec string, seed uint64, o sim.Options) *World {
 	t.Helper()
 	model, err := shapes.Load(spec)
+	if err == nil {
+		model, err = shapes.For(o.Dialect, model)
+	}
 	if err != nil {
 		t.Fatal(err)
 	}

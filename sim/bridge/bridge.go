@@ -30,7 +30,8 @@ var source []byte
 // of a running simulator; if node is empty, to its first. It keeps what it
 // must build in the user's cache folder.
 func Environ(environ []string, simulator, node string) ([]string, error) {
-	outline, err := outlineOf(ibsim.Driver{Simulator: simulator, Node: node})
+	driver := ibsim.Driver{Simulator: simulator, Node: node}
+	outline, err := outlineOf(driver)
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +56,9 @@ func Environ(environ []string, simulator, node string) ([]string, error) {
 	set("WEFT_SIM_SOCKET", ibsim.DriverSocket(simulator))
 	set("WEFT_SIM_NODE", node)
 	set("WEFT_SIM_OUTLINE", outline)
+	if _, err := driver.ReadFile("class/infiniband/" + ibsim.HFIName + "/node_type"); err == nil {
+		set("WEFT_SIM_HFI", ibsim.HFIName)
+	}
 	set("LD_PRELOAD", strings.TrimSpace(filepath.Join(library, libraryName)+" "+set("LD_PRELOAD", "")))
 	return environ, nil
 }

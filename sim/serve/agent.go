@@ -42,6 +42,9 @@ type request struct {
 	packet  transport.Packet
 	retries uint32
 	timer   *loop.Timer
+
+	gathered []byte // of a response that comes in segments
+	segments uint32
 }
 
 func (f *file) register(r *umad.Registration) error {
@@ -58,7 +61,7 @@ func (f *file) register(r *umad.Registration) error {
 	}
 	r.ID = uint32(id)
 	a := &agent{Registration: *r, file: f, port: port, waiting: map[transaction]*request{}}
-	f.agents[id], port.Claims = a, a.claims
+	f.agents[id], port.Claims, port.ExactPKey = a, a.claims, true
 	port.Listen(a)
 	return nil
 }
@@ -91,11 +94,13 @@ func (a *agent) unregister() {
 
 // send takes what a client wrote to its device.
 func (f *file) send(frame []byte) {
-	if len(frame) < umad.HeaderSize+mad.HeaderSize {
+	const shortest = 36 // the common and RMPP headers
+	if len(frame) < umad.HeaderSize+shortest {
 		f.server.rejected++
 		return
 	}
 	h, to := umad.DecodeHeader(frame)
+	to.QKey = transport.GSIQKey // whatever the header says
 	p := transport.Packet{Address: to, MAD: frame[umad.HeaderSize:], Timeout: time.Duration(h.TimeoutMs) * time.Millisecond}
 	if a := f.agent(h.Agent); a == nil || !a.send(h, p) {
 		f.server.rejected++
@@ -105,10 +110,14 @@ func (f *file) send(frame []byte) {
 
 func (a *agent) send(h umad.Header, p transport.Packet) (accepted bool) {
 	m, key := identify(p.MAD)
-	if a.waiting[key] != nil && !m.Method.IsResponse() || len(a.waiting) >= maxWaiting {
+	isRMPP := sim.IsRMPP(&m, p.MAD)
+	if segment := isRMPP && !a.kernelRMPP(); a.waiting[key] != nil && !m.Method.IsResponse() && !segment || len(a.waiting) >= maxWaiting {
 		return false
 	}
-	if sim.IsRMPP(&m, p.MAD) && a.RMPPVersion == 0 && len(p.MAD) > mad.Size || a.port.Send(p) != nil {
+	if isRMPP && a.kernelRMPP() {
+		markWhole(p.MAD)
+	}
+	if !a.kernelRMPP() && len(p.MAD) > m.Dialect().MaxSize() || a.port.Send(p) != nil {
 		return false
 	}
 	if p.Timeout > 0 && a.waiting[key] == nil {
@@ -150,36 +159,23 @@ func (f *file) queue(h umad.Header, p transport.Packet) {
 
 func (a *agent) Receive(p transport.Packet) {
 	m, key := identify(p.MAD)
-	if m.Method.IsResponse() || m.Method == mad.TrapRepress {
-		r := a.waiting[key]
-		if r == nil || !m.Class.IsSMP() && r.packet.GRH.Present != p.GRH.Present {
-			return
+	r, isRMPP := a.waiting[key], sim.IsRMPP(&m, p.MAD)
+	switch {
+	case !m.Method.IsResponse() && m.Method != mad.TrapRepress:
+	case r == nil && isRMPP && a.Flags&umad.UserRMPP != 0: // a later segment
+	case r == nil || !m.Class.IsSMP() && r.packet.GRH.Present != p.GRH.Present:
+		return
+	default:
+		if isRMPP && a.kernelRMPP() {
+			if p.MAD = a.gather(r, p); p.MAD == nil {
+				return
+			}
 		}
 		r.timer.Stop()
 		delete(a.waiting, key)
 	}
-	if sim.IsRMPP(&m, p.MAD) {
-		p.MAD = a.reassembled(m.Class, p.MAD)
-	}
-	p.QKey = 0
+	p.MAD, p.QKey = a.reassembled(&m, p.MAD), 0
 	a.file.queue(umad.Header{Agent: a.ID}, p)
-}
-
-// reassembled gives a whole message the RMPP header of its first segment. An agent without RMPP gets only that segment.
-func (a *agent) reassembled(class mad.Class, message []byte) []byte {
-	var h mad.SAHeader
-	if class == mad.ClassSubnAdm && h.Decode(message) == nil {
-		const classHeader = 20 // which counts as payload in every segment
-		data := len(message) - mad.SAHeaderSize
-		segments := max((data+mad.SADataSize-1)/mad.SADataSize, 1)
-		h.RMPP = mad.WholeRMPP()
-		h.RMPP.Last, h.RMPP.Segment, h.RMPP.PayloadLength = segments == 1, 1, uint32(data+segments*classHeader)
-		h.Encode(message)
-	}
-	if a.RMPPVersion == 0 {
-		return message[:min(len(message), mad.Size)]
-	}
-	return message
 }
 
 func (a *agent) Fail(error) {}

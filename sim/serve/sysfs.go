@@ -6,16 +6,19 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/transport/ibsim"
 	"github.com/weft-fabric/weft/transport/mad"
 )
-
-// deviceName is what every simulated node calls its one device.
-const deviceName = "sim0"
 
 // sysfs is the text of one of the files in which Linux describes a client's port, or empty.
 func sysfs(c *sim.Port, path string) string {
 	node, port := c.NodeInfo(), c.PortInfo()
+	deviceName, driver := ibsim.DeviceName, "simulator"
+	if c.Dialect() == mad.OmniPath {
+		deviceName, driver = ibsim.HFIName, "hfi1"
+	}
 	if name, ok := strings.CutPrefix(path, "/sys/class/infiniband_mad/"); ok {
 		number := strconv.Itoa(int(node.LocalPortNum))
 		return map[string]string{
@@ -28,7 +31,7 @@ func sysfs(c *sim.Port, path string) string {
 	}
 	name, ok = strings.CutPrefix(name, fmt.Sprintf("ports/%d/", node.LocalPortNum))
 	if !ok {
-		return nodeFile(node, name)
+		return nodeFile(node, driver, name)
 	}
 	if index, ok := strings.CutPrefix(name, "pkeys/"); ok {
 		keys := make([]mad.PKey, node.PartitionCap)
@@ -37,20 +40,20 @@ func sysfs(c *sim.Port, path string) string {
 			return keys[i].String()
 		}
 	}
-	return portFile(port, node.PortGUID, name)
+	return portFile(port, c.Signal(), node.PortGUID, name)
 }
 
-func nodeFile(node mad.NodeInfo, name string) string {
+func nodeFile(node mad.NodeInfo, driver, name string) string {
 	guid := func(g mad.GUID) string { return gid(0, g)[20:] }
 	return map[string]string{
 		"node_type": map[mad.NodeType]string{mad.Adapter: "1: CA", mad.Switch: "2: switch", mad.Router: "3: router"}[node.Type],
 		"node_guid": guid(node.NodeGUID), "sys_image_guid": guid(node.SystemImageGUID),
-		"fw_ver": "1.0.0", "hw_rev": fmt.Sprintf("0x%x", node.Revision), "hca_type": "simulator",
+		"fw_ver": "1.0.0", "hw_rev": fmt.Sprintf("0x%x", node.Revision), "hca_type": "simulator", "device/uevent": "DRIVER=" + driver,
 	}[name]
 }
 
-func portFile(port mad.PortInfo, guid mad.GUID, name string) string {
-	speed, width := port.Speed(port.Capabilities), port.LinkWidthActive
+func portFile(port mad.PortInfo, signal events.Signal, guid mad.GUID, name string) string {
+	speed, width := signal.Speed, signal.Width
 	physical := map[mad.PhysicalState]string{mad.PhysicalPolling: "Polling", mad.PhysicalDisabled: "Disabled", mad.PhysicalLinkUp: "LinkUp"}
 	return map[string]string{
 		"link_layer":     "InfiniBand",

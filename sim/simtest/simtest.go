@@ -28,6 +28,9 @@ type Served struct {
 func Serve(t testing.TB, spec string, o sim.Options) *Served {
 	t.Helper()
 	model, err := shapes.Load(spec)
+	if err == nil {
+		model, err = shapes.For(o.Dialect, model)
+	}
 	if err != nil {
 		t.Fatal(err)
 	}

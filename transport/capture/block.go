@@ -31,6 +31,7 @@ const (
 	erfHead    = 16
 	wireHead   = 28 // LRH, BTH and DETH
 	wireTail   = 6  // the two CRCs
+	stlTail    = 4  // Omni-Path has only one
 )
 
 var (
@@ -96,7 +97,7 @@ func appendRecord(b []byte, r *Record) []byte {
 		b = words(b, uint32(r.Kind), uint32(len(r.Data)))
 		b = little.AppendUint64(little.AppendUint64(b, uint64(r.Time.UnixNano())), r.N)
 		if b = append(b, r.Data...); r.Kind.hasPacket() {
-			b = append(appendRoute(b, &r.Packet), r.Packet.MAD[min(mad.Size, len(r.Packet.MAD)):]...)
+			b = append(appendRoute(b, &r.Packet), r.Packet.MAD[min(dialectOf(r.Packet.MAD).MaxSize(), len(r.Packet.MAD)):]...)
 		}
 		return b
 	})
@@ -119,12 +120,23 @@ func cutRecord(batch []byte, r *Record) (rest []byte, err error) {
 	}
 	const start = packetHead + erfHead + wireHead
 	frame, rest, err := cutBlock(rest, packetBlock)
-	if b = b[end:]; err != nil || len(frame) < start+mad.Size || len(b) < routeSize || int(little.Uint32(b))-mad.Size > len(b)-routeSize {
+	if b = b[end:]; err != nil || len(frame) < start || len(b) < routeSize {
 		return nil, errBlock
 	}
-	length := parseRoute(b, &r.Packet)
-	r.Packet.MAD = append(slices.Clip(frame[start:][:min(length, mad.Size)]), b[routeSize:][:max(length-mad.Size, 0)]...)
+	length, segment, later := parseRoute(b, &r.Packet), frame[start:], b[routeSize:]
+	first := min(length, dialectOf(segment).MaxSize())
+	if first > len(segment) || length-first > len(later) {
+		return nil, errBlock
+	}
+	r.Packet.MAD = append(slices.Clip(segment[:first]), later[:length-first]...)
 	return rest, nil
+}
+
+func dialectOf(packet []byte) mad.Dialect {
+	if len(packet) == 0 {
+		return mad.InfiniBand
+	}
+	return mad.DialectOf(packet[0])
 }
 
 // appendRoute writes all of a packet but its MAD.
@@ -145,22 +157,24 @@ func parseRoute(b []byte, p *transport.Packet) (length int) {
 
 // appendPacket writes a MAD as a tap on the link would show it. ERF's interface 0 is what was sent, and 1 what came.
 func appendPacket(b []byte, r *Record) []byte {
-	const (
-		erfInfiniBand, varyingLength = 21, 4
-		wireSize                     = wireHead + mad.Size + wireTail
-	)
+	const erfInfiniBand, erfOmniPath9B, varyingLength = 21, 29, 4
+	dialect := dialectOf(r.Packet.MAD)
+	segment := r.Packet.MAD[:min(dialect.MaxSize(), len(r.Packet.MAD))]
+	erfType, wireSize := byte(erfInfiniBand), uint32(wireHead+mad.Size+wireTail)
+	if dialect == mad.OmniPath {
+		erfType, wireSize = erfOmniPath9B, uint32(wireHead+(len(segment)+7)&^7+stlTail)
+	}
 	nanos := uint64(r.Time.UnixNano())
 	b = words(b, 0, uint32(nanos>>32), uint32(nanos), erfHead+wireSize, erfHead+wireSize)
 	b = words(b, uint32(uint64(r.Time.Nanosecond())<<32/uint64(time.Second)), uint32(r.Time.Unix()))
-	b = append(b, erfInfiniBand, varyingLength|bit(r.Kind == Received))
-	b = big.AppendUint32(big.AppendUint16(b, erfHead+wireSize), wireSize)
-	b = appendHeaders(b, r)
-	segment := r.Packet.MAD[:min(mad.Size, len(r.Packet.MAD))]
-	return append(append(b, segment...), make([]byte, mad.Size-len(segment)+wireTail)...)
+	b = append(b, erfType, varyingLength|bit(r.Kind == Received))
+	b = big.AppendUint32(big.AppendUint16(b, uint16(erfHead+wireSize)), wireSize)
+	b = append(appendHeaders(b, r, wireSize), segment...)
+	return append(b, make([]byte, int(wireSize)-wireHead-len(segment))...)
 }
 
 // appendHeaders makes up the LRH, BTH and DETH, which a port does not show. The local LID is given as 0.
-func appendHeaders(b []byte, r *Record) []byte {
+func appendHeaders(b []byte, r *Record, wireSize uint32) []byte {
 	const localRoute, sendOnly, managementLane = 2, 0x64, 15
 	type end struct {
 		lid mad.LID
@@ -178,7 +192,7 @@ func appendHeaders(b []byte, r *Record) []byte {
 		from, to = to, from
 	}
 	b = big.AppendUint16(append(b, lane<<4, uint8(p.SL)<<4|localRoute), uint16(to.lid))
-	b = big.AppendUint16(big.AppendUint16(b, (wireHead+mad.Size+wireTail)/4), uint16(from.lid))
+	b = big.AppendUint16(big.AppendUint16(b, uint16(wireSize/4)), uint16(from.lid))
 	b = big.AppendUint16(append(b, sendOnly, 0), uint16(mad.DefaultPKey))
 	b = big.AppendUint32(big.AppendUint32(b, to.qp), 0)
 	return big.AppendUint32(big.AppendUint32(b, p.QKey), from.qp)

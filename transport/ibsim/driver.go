@@ -38,6 +38,12 @@ const (
 	CallHeaderSize = 8
 )
 
+// What every simulated node calls its one device, on InfiniBand and on Omni-Path.
+const (
+	DeviceName = "sim0"
+	HFIName    = "hfi1_0"
+)
+
 // DriverSocket is where Weft's simulator called name takes calls.
 func DriverSocket(name string) string { return "@" + name + ":umad" }
 

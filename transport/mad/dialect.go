@@ -45,6 +45,9 @@ func (d Dialect) NewHeader(class Class, method Method, attribute Attribute, modi
 	return h
 }
 
+// Version is the class version that the dialect uses for c.
+func (d Dialect) Version(c Class) uint8 { return d.NewHeader(c, 0, 0, 0).ClassVersion }
+
 // MaxSize is the length of the dialect's longest single MAD.
 func (d Dialect) MaxSize() int {
 	if d == OmniPath {

@@ -79,6 +79,14 @@ func STLDataSize(a Attribute, modifier uint32) int {
 		return n * STLVLArbitrationSize
 	case AttrBufferControl:
 		return n * BufferControlSize
+	case AttrCongestionInfo:
+		return 8
+	case AttrSwitchCongestionSetting:
+		return 80
+	case AttrHFICongestionSetting:
+		return 200
+	case AttrHFICongestionTable:
+		return 8 + n*128
 	}
 	return 0
 }
@@ -135,7 +143,7 @@ const (
 	MaxSegments       = 117
 )
 
-// Segment is a view of one attribute within an Aggregate. A request leaves room for the answer, even in a Get.
+// Segment is a view of one attribute within an Aggregate. Even in a Get, its length is that of the answer.
 type Segment []byte
 
 // Attribute says what the segment reads or writes.

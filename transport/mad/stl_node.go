@@ -1,5 +1,11 @@
 package mad
 
+// VendorIntel is the VendorID of Omni-Path's first devices.
+const VendorIntel = 0x001175
+
+// HFIPort is the GUID that a port of the HFI with node GUID g must have. Two bits of it number the port.
+func (g GUID) HFIPort(num uint8) GUID { return g&^(3<<30) | GUID((num-1)&3)<<30 }
+
 // DecodeSTL reads Omni-Path's form of the attribute from b.
 func (n *NodeInfo) DecodeSTL(b []byte) { n.stlLayout(reader(b)) }
 

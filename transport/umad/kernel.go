@@ -39,13 +39,17 @@ func linux() kernel {
 // RegisterAgent2 is the ioctl that takes a Registration.
 const RegisterAgent2 = 0xc0281b04
 
+// UserRMPP is the flag of an agent that runs RMPP itself.
+const UserRMPP = 1
+
 // Registration is struct ib_user_mad_reg_req2.
 type Registration struct {
 	ID           uint32 // filled in by the kernel
 	QP           uint32
 	Class        mad.Class
 	ClassVersion uint8
-	_            [6]byte
+	_            [2]byte
+	Flags        uint32
 	Methods      [2]uint64 // bit n claims requests of method n
 	OUI          uint32
 	RMPPVersion  uint8

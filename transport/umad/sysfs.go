@@ -29,6 +29,7 @@ type hostPort struct {
 	number    string
 	index     string // N in umadN and issmN
 	linkLayer string
+	dialect   mad.Dialect
 	physical  string
 	up        bool
 	hasQP0    bool
@@ -82,7 +83,7 @@ func readHostPort(sysfs fs.FS, dir string) *hostPort {
 	p := &hostPort{device: text(sysfs, dir+"/ibdev"), number: text(sysfs, dir+"/port"), index: strings.TrimPrefix(path.Base(dir), "umad")}
 	p.linkLayer = cmp.Or(text(sysfs, p.file("link_layer")), infiniBand)
 	if strings.Contains(text(sysfs, path.Join(rdmaClass, p.device, "device/uevent")), "DRIVER=hfi1") {
-		p.linkLayer = "Omni-Path" // whose driver calls it InfiniBand
+		p.dialect = mad.OmniPath // whose driver calls its link layer InfiniBand
 	}
 	_, p.physical, _ = strings.Cut(text(sysfs, p.file("phys_state")), ": ")
 	// Port 0 is a switch's own, and has no link to be down.

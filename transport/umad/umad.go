@@ -23,7 +23,7 @@ import (
 // Options says which port to open.
 type Options struct {
 	// Device is a device, such as mlx5_0, or one of its ports, such as mlx5_0:1.
-	// Empty picks the first InfiniBand port whose link is up.
+	// Empty picks the first InfiniBand or Omni-Path port whose link is up.
 	Device string
 
 	// GSIDevice is the device for QP1, on adapters that have a separate one.
@@ -57,6 +57,7 @@ type Port struct {
 	serving agents // only while IsSM is set
 	issm    io.Closer
 
+	key      managementKey
 	frame    []byte
 	timeouts uint64
 	failed   bool
@@ -68,7 +69,13 @@ type agent struct {
 	closed bool
 }
 
-type agents map[mad.Class]*agent
+// claim is what the kernel tells requests apart by. Responses find their agent by TID, in either dialect.
+type claim struct {
+	class   mad.Class
+	dialect mad.Dialect
+}
+
+type agents map[claim]*agent
 
 func (all agents) close() {
 	for _, a := range all {
@@ -116,18 +123,24 @@ func (p *Port) registerAll(methods map[mad.Class]uint64) (agents, error) {
 		if !wanted || class.IsSMP() && p.smi == nil {
 			continue
 		}
-		a, err := p.register(class, claimed)
-		if err != nil {
-			all.close()
-			return nil, err
+		for dialect := range p.Dialect() + 1 {
+			if dialect != mad.InfiniBand && claimed == 0 {
+				break
+			}
+			a, err := p.register(claim{class, dialect}, claimed)
+			if err != nil {
+				all.close()
+				return nil, err
+			}
+			all[claim{class, dialect}] = a
 		}
-		all[class] = a
 	}
 	return all, nil
 }
 
-func (p *Port) register(class mad.Class, methods uint64) (*agent, error) {
-	port, r := p.gsi, Registration{QP: 1, Class: class, ClassVersion: class.Version(), Methods: [2]uint64{methods}}
+func (p *Port) register(c claim, methods uint64) (*agent, error) {
+	class := c.class
+	port, r := p.gsi, Registration{QP: 1, Class: class, ClassVersion: c.dialect.Version(class), Methods: [2]uint64{methods}}
 	if class.IsSMP() {
 		port, r.QP = p.smi, 0
 	} else if class == mad.ClassSubnAdm {
@@ -225,7 +238,7 @@ func (p *Port) read(a *agent) {
 	var frame []byte
 	var err error
 	deliver := func() { p.deliver(a, frame, err) }
-	buffer := make([]byte, HeaderSize+mad.Size)
+	buffer := make([]byte, HeaderSize+p.Dialect().MaxSize()) // the kernel refuses less room than one MAD needs
 	for err == nil {
 		if frame, err = readFrame(a, buffer); !p.loop.Do(deliver) {
 			return
@@ -262,6 +275,9 @@ func (p *Port) deliver(a *agent, frame []byte, err error) {
 	if from.QP != 0 {
 		from.QKey = transport.GSIQKey // the kernel leaves it out, and admits no other
 	}
+	if p.Dialect() == mad.OmniPath {
+		from = p.inbound(from, frame[HeaderSize:])
+	}
 	p.receiver.Receive(transport.Packet{Address: from, MAD: frame[HeaderSize:]})
 }
 
@@ -279,8 +295,14 @@ func (p *Port) Send(packet transport.Packet) error {
 	if m.Class == mad.ClassSubnAdm && m.Method.IsResponse() {
 		h.Retries = rmppRetries
 	}
+	if p.Dialect() == mad.OmniPath {
+		packet.Address = p.outbound(packet.Address)
+	}
 	frame := append(AppendHeader(p.frame[:0], h, packet.Address), packet.MAD...)
-	if len(packet.MAD) <= mad.Size {
+	if m.Dialect() == mad.OmniPath {
+		frame = append(frame, make([]byte, max(minWrite-len(packet.MAD), -len(packet.MAD)&7))...)
+	}
+	if len(packet.MAD) <= mad.MaxSize {
 		p.frame = frame // the room that a long table took is not kept
 	}
 	if _, err := a.Write(frame); err != nil {
@@ -291,13 +313,13 @@ func (p *Port) Send(packet transport.Packet) error {
 
 func (p *Port) agentFor(m mad.Header) *agent {
 	// The acknowledgements of a long response go to the agent that claimed its request.
-	if a := p.serving[m.Class]; a != nil && m.Method.IsResponse() {
+	if a := p.serving[claim{m.Class, m.Dialect()}]; a != nil && m.Method.IsResponse() {
 		return a
 	}
-	if a := p.asking[m.Class]; a != nil || m.Class.IsSMP() {
+	if a := p.asking[claim{class: m.Class}]; a != nil || m.Class.IsSMP() {
 		return a
 	}
-	return p.asking[anyClass]
+	return p.asking[claim{class: anyClass}]
 }
 
 // SetIsSM claims the manager's and the administrator's requests, and then sets

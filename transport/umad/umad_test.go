@@ -54,7 +54,8 @@ func TestChoiceOfPort(t *testing.T) {
 		o     Options
 		want  string
 	}{
-		{[]string{"mlx5_0:1 ethernet", "mlx5_1:1 down", "hfi1_0:1 omni-path", "mlx5_2:1 no-qp0", "mlx5_3:1"}, Options{}, "mlx5_3:1"},
+		{[]string{"mlx5_0:1 ethernet", "mlx5_1:1 down", "mlx5_2:1 no-qp0", "mlx5_3:1"}, Options{}, "mlx5_3:1"},
+		{[]string{"mlx5_0:1 ethernet", "hfi1_0:1 omni-path"}, Options{}, "hfi1_0:1"},
 		{[]string{"mlx5_10:1", "mlx5_2:1"}, Options{}, "mlx5_2:1"},
 		{[]string{"mlx5_0:1", "mlx5_0:2"}, Options{Device: "mlx5_0/2"}, "mlx5_0:2"},
 		{[]string{"mlx4_0:1", "mlx4_1:1 down", "mlx4_1:2"}, Options{Device: "mlx4_1"}, "mlx4_1:2"},
@@ -91,7 +92,6 @@ func TestOpenNamesCauseAndRemedy(t *testing.T) {
 		{without("class/infiniband_mad"), "", "ib_umad is not loaded", "modprobe ib_umad"},
 		{without("class/infiniband_mad/umad"), "", "takes management datagrams", "InfiniBand adapter"},
 		{newFake("mlx5_0:1 ethernet"), "", "mlx5_0:1 is an Ethernet port", "link type"},
-		{newFake("hfi1_0:1 omni-path"), "", "Omni-Path", "choose another"},
 		{newFake("mlx5_0:1 down", "mlx5_1:1"), "mlx5_0", "mlx5_0:1 is down, in physical state Polling", "cable"},
 		{newFake("mlx5_0:1 no-qp0"), "", "may not send SMPs", "physical function"},
 		{newFake("mlx5_0:1", "mlx5_1:1"), "mlx5_0:2", `no port "mlx5_0:2"`, "mlx5_0:1, mlx5_1:1"},

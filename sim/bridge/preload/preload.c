@@ -17,6 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -202,3 +203,80 @@ int scandir(const char *path, struct dirent ***list, int (*keep)(const struct di
 extern typeof(open) large_open __asm__("open64") __attribute__((alias("open"), nonnull));
 extern typeof(scandir) large_scandir __asm__("scandir64") __attribute__((alias("scandir"), nonnull));
 #endif
+
+/* opa-fm opens issm as a stream. */
+FILE *fopen(const char *path, const char *mode)
+{
+	if (!simulated(path))
+		return REAL(fopen)(path, mode);
+	int fd = open(path, O_RDONLY);
+	return fd < 0 ? NULL : fdopen(fd, mode);
+}
+
+/*
+ * Omni-Path's programs also open the device through libibverbs, only to wait
+ * for its events. They get one whose events never come. These are the leading
+ * members of struct ibv_device and struct ibv_context.
+ */
+struct verbs_device { void *operations[2]; int node_type, transport_type; char name[64]; };
+struct verbs_context { struct verbs_device *device; void *operations[32]; int command_fd, event_fd; };
+
+static const char *hfi(void) { return getenv("WEFT_SIM_HFI"); }
+
+struct verbs_device **ibv_get_device_list(int *count)
+{
+	static struct verbs_device only, *list[] = { &only, NULL };
+	if (!hfi())
+		return REAL(ibv_get_device_list)(count);
+	snprintf(only.name, sizeof only.name, "%s", hfi());
+	if (count)
+		*count = 1;
+	return list;
+}
+
+void ibv_free_device_list(struct verbs_device **list)
+{
+	if (!hfi())
+		REAL(ibv_free_device_list)(list);
+}
+
+struct verbs_context *ibv_open_device(struct verbs_device *device)
+{
+	if (!hfi())
+		return REAL(ibv_open_device)(device);
+	struct verbs_context *context = calloc(1, sizeof *context);
+	if (context)
+		*context = (struct verbs_context){ device, .event_fd = eventfd(0, EFD_CLOEXEC) };
+	return context;
+}
+
+int ibv_close_device(struct verbs_context *context)
+{
+	if (!hfi())
+		return REAL(ibv_close_device)(context);
+	close(context->event_fd);
+	free(context);
+	return 0;
+}
+
+/*
+ * opa-fm replaces its control socket when it starts. That of a simulated one
+ * goes in the working directory, where it cannot displace a real manager's.
+ */
+static const char *beside(const char *path)
+{
+	const char *shared = "/var/lib/opa-fm/";
+	return hfi() && !strncmp(path, shared, strlen(shared)) ? path + strlen(shared) : path;
+}
+
+int unlink(const char *path) { return REAL(unlink)(beside(path)); }
+
+int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
+{
+	struct sockaddr_un given = { 0 }, moved = { AF_UNIX };
+	memcpy(&given, address.__sockaddr__, size < sizeof given ? size : sizeof given - 1);
+	if (given.sun_family != AF_UNIX || beside(given.sun_path) == given.sun_path)
+		return REAL(bind)(fd, address, size);
+	strcpy(moved.sun_path, beside(given.sun_path));
+	return REAL(bind)(fd, &moved, sizeof moved);
+}
