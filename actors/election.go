@@ -18,6 +18,9 @@ const (
 	// A standby polls its master this often, and a master the other managers.
 	pollEvery  = 250 * time.Millisecond
 	watchEvery = time.Second
+
+	// lookAgainEvery spaces the readings of the fabric by a standby that waits for another standby.
+	lookAgainEvery = 20 * pollEvery
 )
 
 // election is the SMInfo state machine, which alone decides who is master.
@@ -213,6 +216,9 @@ func (e *election) poll() {
 			// The better standby that this one waited for may have found a master.
 			if master, found := e.best(mad.SMMaster); found && master.at != at {
 				e.standBy(master, fmt.Sprintf("%v is master", master))
+				return
+			} else if info.State == mad.SMStandby && e.stalled[info.GUID]%lookAgainEvery == 0 {
+				e.rediscover(fmt.Sprintf("%v may stand by for a master that this one has not seen", leader))
 				return
 			}
 		case info.GUID == 0:

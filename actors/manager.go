@@ -243,13 +243,13 @@ func (m *Manager) isolated() {
 		m.Stop(errors.New(text))
 		return
 	}
-	m.raise(events.Port{}, causeIsolated, text)
-	m.incident.conclude()
 	if m.standby != nil && m.election.state == mad.SMMaster {
 		// A peer takes over meanwhile, and its history is the one to go on with.
 		m.election.rediscover("its own link is down")
 		return
 	}
+	m.raise(events.Port{}, causeIsolated, text)
+	m.incident.conclude()
 	d.ownLink.Stop()
 	d.ownLink = m.loop.After(pollEvery, func() {
 		if !d.current() {

@@ -401,6 +401,7 @@ func TestAManagerWithAnotherSMKeyIsGivenNothing(t *testing.T) {
 func TestThreeManagers(t *testing.T) {
 	eachSeed(t, threeManagers)
 	t.Run("a standby that waited for another turns to the master", func(t *testing.T) { threeManagers(t, 39) })
+	t.Run("and to one that it had not seen", func(t *testing.T) { threeManagers(t, 218) })
 }
 
 func threeManagers(t *testing.T, seed uint64) {
@@ -444,6 +445,7 @@ func threeManagers(t *testing.T, seed uint64) {
 			killed[i] = m.Crash()
 		case fault == 4:
 			w.Loop.Do(func() { m.Pause(time.Duration(random.IntN(6000)) * time.Millisecond) })
+		case complains(m, "M_Key mismatch"): // it cannot come to rest until the holder of the key is back
 		case fault == 5:
 			_, _ = m.Do(actors.Command{Verb: actors.Handover, Force: true}) // only a master obeys
 		case m.Status().Phase == "idle" && !team.Down:

@@ -61,6 +61,16 @@ func (h *History) shared(f *fabric.Fabric) (last summary) {
 	return last
 }
 
+// Rewind is one setting aside of the events that follow To.
+type Rewind struct{ To uint64 }
+
+// Rewound returns the latest Rewind since the log was opened, or nil.
+func (h *History) Rewound() *Rewind {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.rewound
+}
+
 // rewind sets aside all that follows the last shared event. The newest files go
 // first, so that a crash leaves an earlier state of the same branch.
 func (h *History) rewind(f *fabric.Fabric, abandoned uint32) error {
@@ -78,6 +88,9 @@ func (h *History) rewind(f *fabric.Fabric, abandoned uint32) error {
 		return err
 	}
 	slices.SortStableFunc(all, func(a, b file) int { return int(b.seq) - int(a.seq) })
+	h.mu.Lock()
+	h.head, h.rewound = last, &Rewind{To: last.Position.Seq}
+	h.mu.Unlock()
 	h.advance(last)
 	for _, old := range all {
 		if old.seq > last.Position.Seq || last.Position.Seq == 0 {

@@ -33,6 +33,7 @@ type History struct {
 	advanced chan struct{} // closed and replaced when head moves
 	open     *bolt.DB      // the file that this process appends to, if any
 	openFile file
+	rewound  *Rewind // the latest
 }
 
 func newHistory(state string) *History {

@@ -146,6 +146,29 @@ func TestFollowingOutlastsRestarts(t *testing.T) {
 	}
 }
 
+func TestAFollowerOnAnAbandonedBranchIsToldSo(t *testing.T) {
+	f := folder(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	w, _ := manage(t, f)
+	w.BringUp("ft2:4")
+	var theirs *fabric.Fabric
+	w.Loop.Do(func() { theirs = w.Fabric().Fork() })
+	at := theirs.Position
+	check(t, theirs.Apply(events.Event{Position: events.Position{Log: at.Log, Epoch: 9, Seq: at.Seq + 1}, Body: &events.ManagerStarted{Parent: at}}))
+	w.Flap(10)
+	last := w.Appended()
+	for e, err := range f.Follow(ctx, history.Query{}) {
+		check(t, err)
+		if gap, ok := e.Body.(*events.LogGap); ok && gap.First == at.Seq+1 {
+			return
+		} else if e.Body != nil && e.Seq == last {
+			w.Loop.Do(func() { w.Adopt(theirs) })
+		}
+	}
+	t.Error("following ended with no word of the gap")
+}
+
 func TestAnExportStandsOnItsOwn(t *testing.T) {
 	f := folder(t)
 	w := logtest.Open(t, string(f), store.Options{MaxBytes: 1})

@@ -54,6 +54,7 @@ func (l local) backup(_ context.Context, w io.Writer) error { return l.history.B
 // Its Seq says how far the search has looked.
 func (l local) events(ctx context.Context, q search) iter.Seq2[events.Event, error] {
 	return func(yield func(events.Event, error) bool) {
+		known := l.history.Rewound()
 		s, err := history.NewSearch(l.history, q.Query)
 		for err == nil {
 			for e, err := range s.More(ctx) {
@@ -64,10 +65,17 @@ func (l local) events(ctx context.Context, q search) iter.Seq2[events.Event, err
 			if !q.Follow || s.Ended() || !yield(events.Event{Position: events.Position{Seq: s.After()}}, nil) {
 				return
 			}
-			select {
-			case <-l.history.After(s.After()):
-			case <-ctx.Done():
-				err = ctx.Err()
+			if more := l.history.After(s.After()); l.history.Rewound() == known {
+				select {
+				case <-more:
+				case <-ctx.Done():
+					err = ctx.Err()
+				}
+			}
+			// Going back shows the gap that leads to the other manager's history.
+			if latest := l.history.Rewound(); latest != known && err == nil {
+				known, q.Since = latest, history.AtSeq(min(latest.To, s.After())+1)
+				s, err = history.NewSearch(l.history, q.Query)
 			}
 		}
 		yield(events.Event{}, err)
