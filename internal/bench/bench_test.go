@@ -35,7 +35,7 @@ func run(t *testing.T, o Options, which int) []Result {
 func TestOpenSMOnIBSim(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "ibsim", "ibsim-run", "opensm")
-	run(t, Options{Steps: []Step{Link, Host, Paths}}, 1)
+	run(t, Options{Steps: []Step{Link, Host, Paths}, Partitions: 3, QoS: true}, 1)
 }
 
 func TestWeftOnTheSilentSimulator(t *testing.T) {
@@ -44,7 +44,7 @@ func TestWeftOnTheSilentSimulator(t *testing.T) {
 	if out, err := exec.Command("go", "build", "-o", weft, filepath.Join(testenv.Root(), "cmd", "weft")).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	if link := run(t, Options{Steps: []Step{Link}, Silent: true, Weft: weft}, 0)[1]; link.Written <= 0 {
+	if link := run(t, Options{Steps: []Step{Link}, Silent: true, Weft: weft, Partitions: 20, QoS: true}, 0)[1]; link.Written <= 0 {
 		t.Errorf("no write was seen: %#v", link)
 	}
 }
@@ -59,6 +59,9 @@ func TestTheJudgeFindsFaults(t *testing.T) {
 	before := w.Snapshot()
 	if got := judge(); got != "" {
 		t.Errorf("a sound fabric has %q", got)
+	}
+	if dealt := (&track{Options: Options{Partitions: 2}, dir: t.TempDir()}); dealt.writePolicy(before) != nil || dealt.misplaced(before) != 8 {
+		t.Errorf("of hosts without their partitions, %d are found", dealt.misplaced(before))
 	}
 	w.Must(w.CorruptRoute(w.GUID("leaf0"), before.ByGUID(w.GUID("node00007")).Ports[1].LID, 1))
 	if got, moved := judge(), rerouted(before, w.Snapshot()); got != "1 unreachable" || moved != 1 {

@@ -11,7 +11,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-const partitionsFile, qosFile = "partitions.conf", "qos.yaml"
+const partitionsFile, weftQoSFile, openSMQoSFile = "partitions.conf", "qos.yaml", "qos.conf"
 
 // writePolicy deals the hosts out until each has a partition and each partition a host.
 // All stay full members of the default partition, so that every pair has a path to ask for.
@@ -27,21 +27,25 @@ func (t *track) writePolicy(model *fabric.Fabric) error {
 		}
 		text = append(text[:len(text)-len(", ")], ";\n"...)
 	}
-	return errors.Join(os.WriteFile(filepath.Join(t.dir, partitionsFile), text, 0o600), os.WriteFile(filepath.Join(t.dir, qosFile), []byte("qos: {}\n"), 0o600))
+	write := func(name, text string) error { return os.WriteFile(filepath.Join(t.dir, name), []byte(text), 0o600) }
+	// Like Weft, OpenSM is to set many SL-to-VL tables with one SMP where a switch can take that.
+	return errors.Join(write(partitionsFile, string(text)), write(weftQoSFile, "qos: {}\n"), write(openSMQoSFile, "qos TRUE\nuse_optimized_slvl TRUE\n"))
 }
 
 func (o Options) weftPolicy(dir string) []string {
-	return o.policyFlags(dir, "--partitions", "--config", filepath.Join(dir, qosFile))
+	return o.policyFlags(dir, "--partitions", "--config", weftQoSFile)
 }
 
-func (o Options) openSMPolicy(dir string) []string { return o.policyFlags(dir, "-P", "-Q") }
+func (o Options) openSMPolicy(dir string) []string {
+	return o.policyFlags(dir, "-P", "-F", openSMQoSFile)
+}
 
-func (o Options) policyFlags(dir, partitions string, qos ...string) (flags []string) {
+func (o Options) policyFlags(dir, partitions, config, qosFile string) (flags []string) {
 	if o.Partitions > 0 {
 		flags = []string{partitions, filepath.Join(dir, partitionsFile)}
 	}
 	if o.QoS {
-		flags = append(flags, qos...)
+		flags = append(flags, config, filepath.Join(dir, qosFile))
 	}
 	return flags
 }
