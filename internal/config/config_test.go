@@ -73,6 +73,7 @@ func TestErrorsGiveLineValueAndRemedy(t *testing.T) {
 		"lmc: 1\n---\nlmc: 2\n":               "more than one",
 		"partitions: [{name: a, pkey: 1":      "check the indentation",
 		"qos: {rule: []}":                     `line 1: qos has no "rule": it takes adapters,`,
+		"partitions: {name: a, pkey: 0010}":   `"0010" is not a P_Key`,
 		"qos: {sl2vl: [0, 1]}":                "list 16 lanes",
 		"qos: {rules: [{sl: 16}]}":            "sl is 16: it must be from 0 to 15",
 		"links: {hosts: 4}":                   `"4" is neither a width nor a speed`,

@@ -132,8 +132,8 @@ func (m *Imported) number(name string, most uint64, use func(n uint64, o *settin
 
 func (m *Imported) enabled(name, note string) (on bool) {
 	m.take(name, func(o *setting) (string, error) {
-		if on = strings.EqualFold(o.value, "TRUE"); !on && !strings.EqualFold(o.value, "FALSE") {
-			return "", fmt.Errorf("%.40q is neither TRUE nor FALSE", o.Value)
+		if on = o.value == "TRUE"; !on && !strings.EqualFold(o.value, "FALSE") {
+			return "", fmt.Errorf("OpenSM takes %.40q for FALSE, as it does all but TRUE in capitals: write the one that you mean", o.Value)
 		} else if !on {
 			return dismiss(o, "it is off"), nil
 		}
@@ -279,7 +279,7 @@ func (m *Imported) qos() {
 				return dismiss(o, "it is not set"), nil
 			case m.Spec.QoS == nil:
 				o.Fate = migrate.Unsupported
-				return "this routing engine sets the lanes itself", nil
+				return "this routing engine leaves QoS two levels, which are set up otherwise: see QoS under lash", nil
 			}
 			return "qos", read(o.value)
 		})

@@ -159,6 +159,7 @@ func TestEveryOptionHasAFate(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"lmc 8": `line 1: lmc: "8" is not a number up to 7`, "hello world": "none of OpenSM's options", "partition_config_file /gone.conf": "is missing",
+		"no_partition_enforcement true": `OpenSM takes "true" for FALSE`,
 	} {
 		if _, err := Import(testenv.File(t, "opensm.conf", text), ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, and not %q", text, err, want)

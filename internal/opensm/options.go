@@ -45,6 +45,7 @@ var fixed = map[string]struct{ value, remedy string }{
 	"sm_inactive":                         {"FALSE", "see weft run --observe"},
 	"babbling_port_policy":                {"FALSE", "see trap-limit"},
 	"use_original_extended_sa_rates_only": {"FALSE", "paths give a link's true rate: a rule under qos can limit it"},
+	"max_rate_enum":                       {"63", "paths give a link's true rate: a rule under qos can limit it"},
 	"perfmgr":                             {"FALSE", "its settings are not converted: see counters"},
 	"congestion_control":                  {"FALSE", "Weft leaves congestion control as it finds it"},
 	"enable_quirks":                       {"FALSE", "a rule under qos can limit the MTU of old adapters"},

@@ -27,15 +27,23 @@ func (r Range) MarshalText() ([]byte, error) {
 // UnmarshalText reads decimal, or hexadecimal after 0x.
 func (r *Range) UnmarshalText(text []byte) error {
 	from, to, isRange := strings.Cut(string(text), "-")
-	first, err := strconv.ParseUint(strings.TrimSpace(from), 0, 64)
+	first, err := number(from, 64)
 	last := first
 	if err == nil && isRange {
-		last, err = strconv.ParseUint(strings.TrimSpace(to), 0, 64)
+		last, err = number(to, 64)
 	}
 	if *r = (Range{first, last}); err != nil || last < first {
-		return fmt.Errorf("%.60q is neither a number nor a rising range: write it like 0x1a or 0x10-0x1f", text)
+		return fmt.Errorf("%.60q is neither a number nor a rising range: write it like 26, 0x1a or 0x10-0x1f", text)
 	}
 	return nil
+}
+
+// number refuses a leading zero, since 0010 may be meant for 8, 10 or 16.
+func number(text string, bits int) (uint64, error) {
+	if text = strings.ToLower(strings.TrimSpace(text)); len(text) > 1 && text[0] == '0' && text[1] != 'x' {
+		return 0, strconv.ErrSyntax
+	}
+	return strconv.ParseUint(text, 0, bits)
 }
 
 func (r Range) has(n uint64) bool { return r.First <= n && n <= r.Last }
@@ -63,9 +71,9 @@ func (k PKey) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
 
 // UnmarshalText drops the membership bit.
 func (k *PKey) UnmarshalText(text []byte) error {
-	n, err := strconv.ParseUint(string(text), 0, 16)
+	n, err := number(string(text), 16)
 	if *k = PKey(mad.PKey(n).Partition()); err != nil || *k == 0 {
-		return fmt.Errorf("%.40q is not a P_Key: write one from 0x0001 to 0x7fff", text)
+		return fmt.Errorf("%.40q is not a P_Key: write one from 0x0001 to 0x7fff, with its 0x", text)
 	}
 	return nil
 }
