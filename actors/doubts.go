@@ -283,6 +283,10 @@ func (d *discovery) giveUp(f failure) {
 
 // ownPortFailed waits for a local device that does not answer, since firmware and busy hosts do stall.
 func (d *discovery) ownPortFailed(err error) {
+	if d.config.Observe && !d.config.Once && errors.Is(err, dispatch.ErrTimeout) {
+		d.observer.lockedOut()
+		return
+	}
 	d.halt(fmt.Errorf("%s itself gives %w: check its driver, and whether it has an M_Key", d.port.Name(), err))
 }
 

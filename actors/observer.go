@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"strings"
 	"time"
 
 	"github.com/weft-fabric/weft/events"
@@ -31,7 +32,7 @@ func (o *observer) period(switches []*device) (total time.Duration) {
 
 // poll spreads the switches over the period.
 func (o *observer) poll(left []*device, gap time.Duration) {
-	if len(left) == 0 && o.discovery.complete {
+	if len(left) == 0 && o.discovery.complete && !o.discovery.halted {
 		o.dispatcher.BeginSweep()
 		o.report()
 		o.election.canvass(managersAmong(o.discovery.sorted(), o.discovery.root), false, func() {})
@@ -42,7 +43,7 @@ func (o *observer) poll(left []*device, gap time.Duration) {
 		if o.stopped {
 			return
 		}
-		if len(left) > 0 {
+		if len(left) > 0 && !o.discovery.halted {
 			if sw := shift(&left); !sw.gone && sw.ready {
 				o.discovery.surveyChanges(sw, dispatch.Background)
 			}
@@ -66,8 +67,11 @@ func (o *observer) report() {
 		none, _ := policy.New(policy.Spec{})
 		if changes, err := p.Preview(none, f, o.config.Routing); err != nil {
 			e.Changes = "it could not route: " + err.Error()
-		} else {
+		} else if unread := changes.Sections; unread == nil {
 			e.Changes = changes.Summary()
+		} else {
+			changes.Sections = nil
+			e.Changes = changes.Summary() + "; not compared with the fabric: " + strings.Join(unread, ", ")
 		}
 	}, func() {
 		if o.previewing = false; e != o.last {
@@ -84,4 +88,11 @@ func (o *observer) report() {
 // up does answer, so it has another M_Key, and each wrong one starts the lease that unlocks it.
 func (o *observer) wary(e end) bool {
 	return o.config.Observe && o.discovery.blockedFor(e, causeSilent) && e.state() > mad.PortInit
+}
+
+// lockedOut is wary for the observer's own port, which has the site's M_Key like any other.
+func (o *observer) lockedOut() {
+	o.discovery.halted = true
+	o.raise(events.Port{}, causeIsolated, o.port.Name()+" itself gives no answer, which suggests an M_Key mismatch, "+
+		"so Weft has stopped asking: put the site's key in m-key-file, and run `weft apply`")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/policy"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 const causePolicy = "policy"
@@ -28,8 +29,9 @@ type governor struct {
 type change struct {
 	policy  *policy.Policy // nil once a round has taken it up
 	ring    policy.Keyring
-	ready   bool // it is on disk
-	rekeyed bool // it has another M_Key
+	ready   bool     // it is on disk
+	renewed []string // the names of its new keys
+	rekeyed bool     // it has another M_Key
 	changes *policy.Changes
 	err     error
 	done    func(*policy.Changes, error)
@@ -107,7 +109,7 @@ func (m *Manager) Apply(c *config.Config, reason string, discard bool, done func
 	if g.change != nil && g.change.ready && g.passive() {
 		g.adoptPassively() // its round ended with the mastership
 	}
-	if g.change != nil {
+	if g.change != nil || m.keys.unsaved != nil && !g.passive() {
 		done(nil, errors.New("another configuration is being applied: try again"))
 		return
 	}
@@ -120,7 +122,7 @@ func (m *Manager) Apply(c *config.Config, reason string, discard bool, done func
 		return
 	}
 	ring, renewed := m.keys.With(c.Secrets)
-	g.change = &change{policy: c.Policy, ring: ring, done: done}
+	g.change = &change{policy: c.Policy, ring: ring, renewed: renewed, done: done}
 	m.keys.save(ring, renewed, func(err error) {
 		if err != nil {
 			g.change = nil
@@ -154,7 +156,9 @@ func (g *governor) passive() bool { return g.config.Observe || g.standingBy() }
 func (g *governor) adoptPassively() {
 	g.adopt()
 	g.conclude(false)
-	g.keys.present()
+	if g.keys.present(); g.config.Observe && g.discovery.halted {
+		g.startOver()
+	}
 	g.observer.report()
 }
 
@@ -172,11 +176,11 @@ func (g *governor) adopt() (view *policy.View, concerned []*device) {
 	g.policy, g.keys.Keyring, g.lanes, c.policy = c.policy, c.ring, nil, nil
 	view = g.view()
 	c.changes = view.Changes(old)
+	c.changes.Sections = append(c.changes.Sections, c.renewed...)
 	if c.rekeyed {
 		for _, e := range sortedEnds(g.discovery.blocked) {
 			g.discovery.probe(e) // it may have wanted this key
 		}
-		c.changes.Sections = append(c.changes.Sections, "the M_Key")
 	}
 	if c.rekeyed || g.policy.RewritesPorts(old) {
 		concerned = g.discovery.sorted()
@@ -200,7 +204,11 @@ func (g *governor) view() *policy.View {
 	if g.policy.For(f.Dialect).JudgesPorts() {
 		f = f.Snapshot()
 	}
-	return g.policy.On(f, g.discovery.root.socket().guid)
+	var self mad.GUID
+	if root := g.discovery.root; root.valid() { // an observer takes a policy even if its own port is silent
+		self = root.socket().guid
+	}
+	return g.policy.On(f, self)
 }
 
 // conclude answers for a change, after the round that carried it out.

@@ -183,6 +183,9 @@ func TestANameAloneGrantsNothing(t *testing.T) {
 	m := w.BringUp(governed(t, secured))
 	wantKeys(w, "node00001", "[0x7fff]")
 	wantKeys(w, "node00031", "[0x7fff 0x8010]")
+	if changes := mustApply(m, secured); !strings.Contains(changes.String(), "confirms their names: 2, such as node00001") {
+		t.Errorf("nothing tells why: %v", changes)
+	}
 	impostor, boaster := w.GUID("node00005"), w.GUID("node00006")
 	mustApply(m, secured+plan(t, "warn"))
 	wantKeys(w, "node00001", "[0x7fff 0x8010]")
@@ -273,6 +276,29 @@ func TestObserverReportsAndLeavesALockedHostAlone(t *testing.T) {
 	}
 	if violations() != before || before == 0 || m.Status().SMPs.Sets > 0 {
 		t.Errorf("%d wrong keys became %d, and it made %d Sets", before, violations(), m.Status().SMPs.Sets)
+	}
+}
+
+func TestObserverWaitsForTheKeyOfItsOwnPort(t *testing.T) {
+	w, c := simtest.New(t, tree, 1, slow), usual
+	w.BringUp(actors.Config{Policy: keyed(t, 0x5ec2e701, 2), Keys: &vault{}}).Quit()
+	c.Observe = true
+	m := w.Start("node00020", nil, c)
+	for _, key := range [...]mad.Key{0x5ec2e701, 0x5ec2e702} {
+		for n := range w.Model.Nodes() {
+			for num := range n.EndPorts() {
+				w.Must(w.SetMKey(n.GUID, num, key, 2, 0))
+			}
+		}
+		w.Loop.RunFor(time.Minute)
+		sent := m.Status().SMPs.Sent
+		if w.Loop.RunFor(5 * time.Minute); m.Status().SMPs.Sent != sent || !strings.Contains(fmt.Sprint(m.Snapshot().Problems()), "M_Key mismatch") {
+			t.Errorf("it sent %d more SMPs, with problems %v", m.Status().SMPs.Sent-sent, m.Snapshot().Problems())
+		}
+		must(m.Reconfigure(keyed(t, key, 2)))
+		if f := m.Snapshot(); f.Census() != w.Snapshot().Census() || len(f.Problems()) > 0 || f.Manager.Observer == nil {
+			t.Errorf("with the key it sees %+v, with problems %v", f.Census(), f.Problems())
+		}
 	}
 }
 

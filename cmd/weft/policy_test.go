@@ -177,10 +177,11 @@ func TestLivingWithAPolicy(t *testing.T) {
 	}
 	d.await("SIGHUP: ports with other P_Keys: 1")
 	d.expect(0, "SL 1,", "lanes", "node00001", "node00004", "--pkey", "0x10")
+	d.expect(0, "node00004 port 1 loses tenantA", "plan", "--config", file)
 	d.expect(exitFailed, "only a restart changes lmc", "apply", "--config", s.write("other.yaml", "lmc: 2"))
 	d.expect(exitFailed, `line 1: there is no setting "lcm"`, "plan", "--config", s.write("other.yaml", "lcm: 2"))
 	s.write("m_key", "0x5ec2e75ec2e8")
-	d.expect(0, "the M_Key", "apply")
+	d.expect(0, "changed: M_Key", "apply")
 
 	s.write("tenants.conf", sitePartitions+"tenantB=0x0011,ipoib: 0xZZ=full;")
 	d.expect(exitFailed, `line 7: "0xZZ" is not a port GUID`, "apply")

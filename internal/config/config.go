@@ -208,7 +208,7 @@ func (c *Config) Discards(old *policy.Policy) error {
 	if !old.Partitioned() || c.Policy.Partitioned() {
 		return nil
 	}
-	return errors.New("the configuration has no partitions, and the one in force has: is it cut off? " +
+	return errors.New("the configuration has no partitions, and the one in force has: is it cut off, or is --partitions missing? " +
 		"To make every host a full member of one partition, pass --discard-partitions")
 }
 
@@ -224,7 +224,11 @@ func (c *Config) WithTenants(tenants []policy.Tenant) (*Config, error) {
 // Absolute makes the paths mean the same to any process.
 func (f Files) Absolute() Files { return Files{absolute("", f.Config), absolute("", f.Partitions)} }
 
-// Over fills in, from others, the files that f does not name.
+// Over fills in what f does not name from the files in force. A configuration that is named
+// stands alone, as for weft run, or an earlier partitions.conf would hide its partitions for good.
 func (f Files) Over(others Files) Files {
-	return Files{cmp.Or(f.Config, others.Config), cmp.Or(f.Partitions, others.Partitions)}
+	if f.Config != "" {
+		return f
+	}
+	return Files{others.Config, cmp.Or(f.Partitions, others.Partitions)}
 }

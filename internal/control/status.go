@@ -24,15 +24,16 @@ type Status struct {
 	Faults  []string `json:"faults"` // all that is wrong, in a few words each
 
 	fabric.Census
-	Started  *events.ManagerStarted `json:"started" jsonschema:"nullable"`
-	Role     *events.RoleChanged    `json:"role" jsonschema:"nullable"`
-	Master   *events.SubnetClaimed  `json:"master" jsonschema:"nullable"`
-	Up       *events.SubnetUp       `json:"up" jsonschema:"nullable"`
-	Stopped  *events.ManagerStopped `json:"stopped" jsonschema:"nullable"`
-	Routes   *events.RoutesPlanned  `json:"routes" jsonschema:"nullable"`
-	Problems []events.Problem       `json:"problems"`
-	Holds    []events.Hold          `json:"holds"`
-	Log      store.Extent           `json:"log"`
+	Started  *events.ManagerStarted   `json:"started" jsonschema:"nullable"`
+	Role     *events.RoleChanged      `json:"role" jsonschema:"nullable"`
+	Master   *events.SubnetClaimed    `json:"master" jsonschema:"nullable"`
+	Up       *events.SubnetUp         `json:"up" jsonschema:"nullable"`
+	Stopped  *events.ManagerStopped   `json:"stopped" jsonschema:"nullable"`
+	Routes   *events.RoutesPlanned    `json:"routes" jsonschema:"nullable"`
+	Observer *events.ObserverReported `json:"observer,omitzero"`
+	Problems []events.Problem         `json:"problems"`
+	Holds    []events.Hold            `json:"holds"`
+	Log      store.Extent             `json:"log"`
 
 	// Only while a manager runs.
 	PID      int         `json:"pid,omitzero"`
@@ -58,7 +59,7 @@ type Live struct {
 func statusOf(f *fabric.Fabric) Status {
 	m := f.Manager
 	return Status{
-		Census: f.Census(), Started: m.Started, Role: m.Role, Master: m.Claimed, Up: m.Up, Stopped: m.Stopped, Routes: m.Routes,
+		Census: f.Census(), Started: m.Started, Role: m.Role, Master: m.Claimed, Up: m.Up, Stopped: m.Stopped, Routes: m.Routes, Observer: m.Observer,
 		Problems: f.Problems(), Holds: f.Holds(),
 	}
 }
@@ -75,7 +76,7 @@ func (s Status) faults() []string {
 	add(!s.Running && s.Started != nil && s.Stopped == nil, "the manager died")
 	add(s.Stopped != nil && s.Stopped.Error != "", "the manager failed")
 	standby := s.Role != nil && s.Role.State == mad.SMStandby
-	add(s.Up == nil && !standby && (s.Running || s.Started != nil), "the subnet is not up")
+	add(s.Up == nil && s.Observer == nil && !standby && (s.Running || s.Started != nil), "the subnet is not up")
 	add(s.Up != nil && s.Inactive > 0, english.Plural(s.Inactive, "inactive link", ""))
 	add(len(s.Problems) > 0, english.Plural(len(s.Problems), "problem", ""))
 	add(s.LogError != "", "the log is failing")
@@ -97,6 +98,9 @@ func (s Status) String() string {
 	row("Manager", "%s", s.manager())
 	if s.Role != nil {
 		row("Role", "%v: %s", s.Role.State, s.Role.Why)
+	}
+	if s.Observer != nil {
+		row("Role", "%v", s.Observer)
 	}
 	if m := s.Master; m != nil {
 		row("Master", "%v (%v), priority %d, subnet %v", m.Port, m.PortGUID, m.Priority, m.Prefix)

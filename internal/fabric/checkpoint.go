@@ -83,6 +83,7 @@ func (m Manager) checkpoint() (all []events.Body) {
 	all = appendKnown(all, m.Routes)
 	all = appendKnown(all, m.Lanes)
 	all = appendKnown(all, m.Up)
+	all = appendKnown(all, m.Observer)
 	return appendKnown(all, m.Stopped)
 }
 

@@ -39,14 +39,15 @@ type Fabric struct {
 
 // Manager is what the latest epoch says of its manager. Each part is nil until its event.
 type Manager struct {
-	Started *events.ManagerStarted
-	Role    *events.RoleChanged
-	Claimed *events.SubnetClaimed
-	Up      *events.SubnetUp
-	Stopped *events.ManagerStopped
-	Routes  *events.RoutesPlanned // the latest plan of any epoch
-	Policy  *events.PolicyApplied // the latest of any epoch
-	Lanes   *events.LanesAssigned // likewise, while routes depend on the service level
+	Started  *events.ManagerStarted
+	Role     *events.RoleChanged
+	Claimed  *events.SubnetClaimed
+	Up       *events.SubnetUp
+	Stopped  *events.ManagerStopped
+	Observer *events.ObserverReported
+	Routes   *events.RoutesPlanned // the latest plan of any epoch
+	Policy   *events.PolicyApplied // the latest of any epoch
+	Lanes    *events.LanesAssigned // likewise, while routes depend on the service level
 
 	parts []*events.PolicyPart // of a policy that is not yet whole
 }

@@ -86,6 +86,8 @@ func (m *Manager) add(body events.Body) {
 		}
 	case *events.SubnetClaimed:
 		m.Claimed = e
+	case *events.ObserverReported:
+		m.Observer = e
 	case *events.SubnetUp:
 		m.Up = e
 	case *events.ManagerStopped:

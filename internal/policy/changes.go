@@ -23,6 +23,8 @@ type Changes struct {
 	Rerouted int           `json:"rerouted"`          // entries of forwarding tables
 	Sections []string      `json:"sections,omitzero"` // other things that are written or changed
 	Restart  []string      `json:"restart,omitzero"`  // settings that only a restart changes
+
+	Unconfirmed []events.Port `json:"unconfirmed,omitzero"` // hosts whose names would give them keys, if the cabling plan confirmed those
 }
 
 // PortChange is a port's new P_Keys.
@@ -93,12 +95,16 @@ func (v *View) Changes(old *Policy) *Changes {
 			if change, differs := v.change(old, n.End(num)); differs {
 				c.Ports = append(c.Ports, change)
 			}
+			if v.unconfirmed(n.End(num)) {
+				c.Unconfirmed = append(c.Unconfirmed, n.PortRef(num))
+			}
 			if pin := pins[p.GUID]; pin != 0 && pin != p.LID {
 				c.Moves = append(c.Moves, Move{n.PortRef(num), p.LID, pin})
 			}
 		}
 	}
 	slices.SortFunc(c.Ports, func(a, b PortChange) int { return comparePorts(a.Port, b.Port) })
+	slices.SortFunc(c.Unconfirmed, comparePorts)
 	slices.SortFunc(c.Moves, func(a, b Move) int { return comparePorts(a.Port, b.Port) })
 	stays := map[events.Port]bool{}
 	for _, o := range v.Offences() {
@@ -240,6 +246,9 @@ func (c *Changes) String() string {
 	}
 	for _, m := range c.Moves {
 		fmt.Fprintf(&text, "%v moves from LID %d to %d, which breaks its connections\n", m.Port, m.From, m.To)
+	}
+	if len(c.Unconfirmed) > 0 {
+		fmt.Fprintf(&text, "ports left out of a partition since no cabling plan confirms their names: %d, such as %v\n", len(c.Unconfirmed), c.Unconfirmed[0])
 	}
 	return text.String() + c.Summary()
 }

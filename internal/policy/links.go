@@ -168,8 +168,6 @@ func (v *View) Offences() (all []Offence) {
 			all = append(all, Offence{f.Ref(a), f.Ref(b), strings.Join(reasons, "; "), barred && !own})
 		}
 	}
-	slices.SortFunc(all, func(a, b Offence) int {
-		return cmp.Or(cmp.Compare(a.Port.GUID, b.Port.GUID), cmp.Compare(a.Port.Num, b.Port.Num))
-	})
+	slices.SortFunc(all, func(a, b Offence) int { return comparePorts(a.Port, b.Port) })
 	return all
 }

@@ -181,6 +181,18 @@ func (v *View) PKeys(at fabric.End) []mad.PKey {
 	return keysOf(v.lend(held, guid, proven), first)
 }
 
+// unconfirmed reports whether a port lacks a key that its name alone asks for.
+func (v *View) unconfirmed(at fabric.End) bool {
+	if len(v.sets.names) == 0 || !v.Partitioned() {
+		return false
+	}
+	keys := v.PKeys(at)
+	return slices.ContainsFunc(v.sets.of(v.Fabric, at, v.Self, v.Fabric.Node(at.Node).Name, nil), func(id set) bool {
+		g := v.sets.grants[id]
+		return g.as != "" && !slices.ContainsFunc(keys, func(k mad.PKey) bool { return PKey(k.Partition()) == g.PKey })
+	})
+}
+
 type holding struct {
 	key PKey
 	as  Membership
