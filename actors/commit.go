@@ -205,7 +205,11 @@ func (d *discovery) commitLink(e end) bool {
 	if most := mad.VLs(d.governor.policy.MaxVLs); most != 0 && min(e.state(), peer.state()) <= mad.PortInit {
 		signal.VLs = min(signal.VLs, most)
 	}
-	d.record(&events.LinkUp{OnLink: events.OnLink{A: e.ref(), B: peer.ref()}, Signal: signal})
+	up := &events.LinkUp{OnLink: events.OnLink{A: e.ref(), B: peer.ref()}, Signal: signal}
+	if a, b := e.seen().stl, peer.seen().stl; a != nil && b != nil {
+		up.Widest = (a.LinkWidthSupported & b.LinkWidthSupported).Widest()
+	}
+	d.record(up)
 	return true
 }
 

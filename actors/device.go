@@ -46,6 +46,7 @@ type seenPort struct {
 	portInfo
 	pkeys []mad.PKey // without the table's unused tail
 	known bool
+	falls uint32 // of its link, so far
 
 	pkeysKnown bool     // a switch port's table is read only if it is enforced
 	lanes      lanePlan // as last written since the link came up
@@ -62,6 +63,7 @@ type socket struct {
 	admitted bool // end ports only: its P_Keys are the policy's
 
 	peeking  bool
+	reread   bool      // since its hardware and the device behind it last disagreed
 	shunned  bool      // a directed route failed on this cable
 	blockage *blockage // the latest, in force or not
 }

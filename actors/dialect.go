@@ -54,7 +54,8 @@ func dialectOf(wire mad.Dialect) dialect {
 	return infiniBand{}
 }
 
-func (d *device) dialect() dialect { return dialectOf(mad.DialectOf(d.info.BaseVersion)) }
+func (d *device) wire() mad.Dialect { return mad.DialectOf(d.info.BaseVersion) }
+func (d *device) dialect() dialect  { return dialectOf(d.wire()) }
 
 // wire is the dialect of the manager's port.
 func (m *Manager) wire() mad.Dialect { return m.dispatcher.Dialect }

@@ -50,7 +50,7 @@ func (g *guard) objection(devices []*device) error {
 		for e := range dev.ends() {
 			if partitioned(e) {
 				return fmt.Errorf("%v holds P_Keys %v, and Weft has no partitions, so it has written nothing: "+
-					"give OpenSM's with --partitions FILE or convert them with `weft import`, or end that isolation with --discard-partitions", e.ref(), e.seen().pkeys)
+					"give OpenSM's with --partitions FILE, convert its or opa-fm's with `weft import`, or end that isolation with --discard-partitions", e.ref(), e.seen().pkeys)
 			}
 		}
 	}
@@ -60,9 +60,14 @@ func (g *guard) objection(devices []*device) error {
 // partitioned reports whether a port's P_Keys come from a partition policy.
 // Some adapters start as limited members, so that alone shows one only in use.
 func partitioned(e end) bool {
-	keys := e.seen().pkeys
-	foreign := slices.ContainsFunc(keys, func(k mad.PKey) bool { return k.Partition() != 0 && k.Partition() != mad.DefaultPKey.Partition() })
-	return foreign || e.num > 0 && e.state() == mad.PortActive && len(keys) > 0 && !slices.Contains(keys, mad.DefaultPKey)
+	keys, open := e.seen().pkeys, mad.DefaultPKey
+	if e.device.wire() == mad.OmniPath {
+		open = mad.PKey(policy.OmniPathDefault) | mad.FullMember
+	}
+	foreign := slices.ContainsFunc(keys, func(k mad.PKey) bool {
+		return k.Partition() != 0 && k.Partition() != open.Partition() && k.Partition() != mad.DefaultPKey.Partition()
+	})
+	return foreign || e.num > 0 && !e.joinsSwitches() && e.state() == mad.PortActive && len(keys) > 0 && !slices.Contains(keys, open)
 }
 
 func (g *guard) announce() {

@@ -171,9 +171,11 @@ func (n *nodeActor) observe(num uint8, info portInfo) {
 		// The device may have restarted.
 		seen.lanes, seen.pkeysKnown = lanePlan{}, seen.pkeysKnown && num == n.endPort(num)
 	}
-	if fell && n.plans != nil && num > 0 {
-		// Something else may be on the cable now, so the plan no longer holds.
-		n.plans[num] = portPlan{}
+	if fell && num > 0 {
+		// Something else may be on the cable now, so no plan for it holds.
+		if seen.falls++; n.plans != nil {
+			n.plans[num] = portPlan{}
+		}
 	}
 	if fell || rose {
 		n.manager.system.root.Send(n.manager.system.manager, portChanged{n.end(num), fell})

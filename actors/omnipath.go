@@ -147,7 +147,7 @@ func (omniPath) lifetimes() lifetimes {
 func (omniPath) begin(n *nodeActor, j *job, t prepare) {
 	var fresh []uint8
 	for _, plan := range t.plans {
-		if p := n.seen[plan.num].stl; p != nil && p.State == mad.PortInit && !p.IsSMConfigurationStarted {
+		if p := n.seen[plan.num].stl; n.plans[plan.num].valid && p.State == mad.PortInit && !p.IsSMConfigurationStarted {
 			fresh = append(fresh, plan.num)
 		}
 	}
@@ -168,13 +168,15 @@ func (m *Manager) unmarked(e end) bool {
 
 // withhold tells a port why it stays in Init, and lights its LED. One that is past Init is restarted, and comes round again.
 func (n *nodeActor) withhold(j *job, w withheld) {
+	request := n.end(w.num).portInfo()
 	switch seen := &n.seen[w.num]; {
 	case seen.stl == nil:
 	case seen.State > mad.PortInit:
-		n.amend(j, w.num, func(info *portInfo) { info.PhysicalState = mad.PhysicalPolling })
+		n.amend(j, request, func(info *portInfo) { info.PhysicalState = mad.PhysicalPolling })
 	default:
 		n.light(j, w.num, true)
-		n.amend(j, w.num, func(info *portInfo) { info.stl.LinkInitReason = w.reason })
+		request.refused = func(mad.Status) {} // it stays in Init all the same
+		n.amend(j, request, func(info *portInfo) { info.stl.LinkInitReason = w.reason })
 	}
 }
 
@@ -187,7 +189,7 @@ func (n *nodeActor) light(j *job, num uint8, on bool) {
 // led is the Set for a port's LED. On InfiniBand a node has only one.
 func (e end) led(on bool) smp {
 	request := smp{port: e.num, attribute: mad.AttrLEDInfo, data: encoded((&mad.LEDInfo{On: on}).Encode)}
-	if mad.DialectOf(e.device.info.BaseVersion) == mad.OmniPath {
+	if e.device.wire() == mad.OmniPath {
 		request.modifier = mad.STLPorts(e.num, 1)
 	}
 	return request

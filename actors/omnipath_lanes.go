@@ -28,7 +28,7 @@ func (r *round) planChannels(e end, plan *portPlan, p *mad.STLPortInfo) {
 	switch {
 	case g.policy.QoS != nil || g.config.Routing.Layered():
 		plan.lanes = lanePlan{own: g.lanesOf(e.device.info.Type, e.num, vls), transit: g.lanesOf(mad.Adapter, 1, vls)}
-	case !inUse(e) || e.seen().lanes.own != nil || e.num == 0:
+	case !inUse(e) || e.seen().lanes.own != nil:
 		plan.lanes = lanePlan{own: &oneLane, transit: &oneLane}
 	default:
 		return
@@ -44,12 +44,14 @@ func (r *round) planChannels(e end, plan *portPlan, p *mad.STLPortInfo) {
 		return
 	}
 	// The depth of a wire wanders, and a new division of the buffer stalls the link for a moment.
-	if held := e.seen().lanes; held.transit == plan.lanes.transit {
+	if held := e.seen().lanes; same(held.transit, plan.lanes.transit) {
 		plan.lanes.buffers = held.buffers
 	} else {
 		plan.lanes.buffers = unique.Make(policy.DivideBuffer(p, e.peer().seen().stl, stlCapabilities(e.peer()).Has(mad.CapSharedSpace)))
 	}
 }
+
+func same(held, want *policy.Lanes) bool { return held != nil && *held == *want }
 
 // channelLanes is the map from channels to lanes on a link that has so many.
 func channelLanes(lanes uint8) (m mad.SCMap) {
@@ -78,7 +80,7 @@ func (omniPath) laneWrites(e end, held, want lanePlan) (writes []smp) {
 	write := func(attribute mad.Attribute, modifier uint32, size int, encode func([]byte)) {
 		writes = append(writes, smp{port: e.num, attribute: attribute, modifier: modifier, data: sized(size, encode)})
 	}
-	if e.isEndPort() && held.transit != want.transit {
+	if e.isEndPort() && !same(held.transit, want.transit) {
 		slToSC, scToSL := levelMaps(want.transit.SLToVL)
 		write(mad.AttrSLToSC, 0, mad.SCMapSize, slToSC.Encode)
 		write(mad.AttrSCToSL, 0, mad.SCMapSize, scToSL.Encode)
@@ -97,11 +99,12 @@ func (omniPath) laneWrites(e end, held, want lanePlan) (writes []smp) {
 			write(mad.AttrVLArbitration, mad.STLVLArbitrationModifier(e.num, 1, section), 2*min(int(capacity), len(table)), table.Encode)
 		}
 	}
-	if held.own != want.own && p.VLCap > 1 && (e.num > 0 || e.device.switchInfo.EnhancedPort0) {
+	if (!same(held.own, want.own) || !same(held.transit, want.transit)) && p.VLCap > 1 && (e.num > 0 || e.device.switchInfo.EnhancedPort0) {
 		arbitrate(mad.SectionLow, want.own.Low[:], p.VLArbitrationLowCap)
 		arbitrate(mad.SectionHigh, want.own.High[:], p.VLArbitrationHighCap)
 		arbitrate(mad.SectionPreempt, nil, p.VLPreemptCap)
 		var matrix mad.PreemptionMatrix
+		copy(matrix[:], want.transit.Preempts[:])
 		write(mad.AttrVLArbitration, mad.STLVLArbitrationModifier(e.num, 1, mad.SectionMatrix), 4*len(matrix), matrix.Encode)
 	}
 	if held.buffers != want.buffers {
@@ -122,11 +125,9 @@ func (d omniPath) writeLanes(n *nodeActor, j *job, ports []uint8, refusals *[]re
 	var common []smp // that the switch has taken
 	unused := n.isSwitch() && !slices.ContainsFunc(n.seen[1:], func(p seenPort) bool { return p.State > mad.PortInit })
 	if last := len(ports) - 1; unused && last > 0 && n.plans[ports[last]].valid {
-		var same mad.SCMap
-		for sc := range same {
-			same[sc] = uint8(sc)
-		}
-		j.confirm(smp{attribute: mad.AttrSCToSC, modifier: mad.SCToSCModifier(1, 1, 1) | mad.STLAllIngress | mad.STLAllEgress, data: sized(mad.SCMapSize, same.Encode)}, func([]byte) {})
+		unchanged := channelLanes(mad.STLVLs)
+		everyPair := mad.SCToSCModifier(1, 1, 1) | mad.STLAllIngress | mad.STLAllEgress
+		j.send(smp{attribute: mad.AttrSCToSC, modifier: everyPair, data: sized(mad.SCMapSize, unchanged.Encode)}, func([]byte) {})
 		for _, write := range d.laneWrites(n.end(ports[last]), lanePlan{}, n.plans[ports[last]].lanes) {
 			all := write
 			all.modifier, all.refused = write.modifier&^0xff|mad.STLAllPorts|1, func(mad.Status) {}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"unique"
 
+	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -102,7 +103,7 @@ func (d omniPath) complete(r *round, e end, plan *portPlan) error {
 		p.MulticastMask, p.CollectiveMask = multicastMask, collectiveMask
 	}
 	if e.num > 0 {
-		planLink(e, p, r.droppedLanes(e))
+		planLink(e, p, r.view.Links.DroppedLanes)
 	}
 	if !e.isEndPort() {
 		r.guardSwitchPort(e, p, mad.TransmitQueue{VLStallCount: plan.want.vlStallCount, HOQLife: plan.want.hoqLife})
@@ -113,14 +114,13 @@ func (d omniPath) complete(r *round, e end, plan *portPlan) error {
 }
 
 // planLink sets what the two ends of a link must agree on.
-func planLink(e end, p *mad.STLPortInfo, droppedLanes int) {
+func planLink(e end, p *mad.STLPortInfo, dropped policy.DroppedLanes) {
 	far := e.peer().seen().stl
 	p.PacketFormatsEnabled, p.PortErrorAction = p.PacketFormatsEnabled&far.PacketFormatsSupported, portErrorAction
 	if e.joinsSwitches() {
 		p.PacketFormatsEnabled = p.PacketFormatsSupported & far.PacketFormatsSupported
 	}
-	// Each narrower width is the next lower bit.
-	p.LinkWidthDowngradeEnabled = (p.LinkWidthActive<<1 - max(p.LinkWidthActive>>droppedLanes, 1)) & p.LinkWidthDowngradeSupported
+	p.LinkWidthDowngradeEnabled = dropped.Widths(e.joinsSwitches(), p.LinkWidthActive.Widest()) & p.LinkWidthDowngradeSupported
 	if p.State > mad.PortInit {
 		return // a change to the rest would take a restart of the link
 	}
@@ -163,5 +163,3 @@ func (r *round) guardSwitchPort(e end, p *mad.STLPortInfo, queue mad.TransmitQue
 		p.BufferUnits.VL15CreditRate = 0
 	}
 }
-
-func (r *round) droppedLanes(end) int { return 1 }

@@ -153,7 +153,7 @@ func (r *round) disown(sw *device) {
 // Under a policy, the keys that a host arrives with count for nothing until they have been put right.
 func (m *Manager) credited(e end, p *fabric.Port) []mad.PKey {
 	switch {
-	case m.config.Observe || e.num == 0 || !m.governor.policy.Partitioned() || e.socket().admitted:
+	case m.config.Observe || e.num == 0 || !m.governor.policy.For(m.wire()).Partitioned() || e.socket().admitted:
 	case e.state() != mad.PortActive:
 		return nil
 	case m.guard.claimed:

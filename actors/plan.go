@@ -18,7 +18,7 @@ func (r *round) plan(e end, smLID mad.LID) (portPlan, bool) {
 	}
 	pkeys := r.pkeys(e)
 	r.reportRoom(e, pkeys.left)
-	plan := portPlan{num: e.num, valid: true, pkeys: pkeys.table, want: settingsOf(e, &seen.portInfo)}
+	plan := portPlan{num: e.num, valid: true, falls: seen.falls, pkeys: pkeys.table, want: settingsOf(e, &seen.portInfo)}
 	plan.want.mtu, plan.want.vls = p.MTU, p.VLs
 	if e.num == 0 {
 		plan.want.mtu, plan.want.vls = seen.NeighborMTU, seen.OperationalVLs // it has no neighbour

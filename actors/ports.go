@@ -65,7 +65,8 @@ type withheld struct {
 type portPlan struct {
 	num        uint8
 	valid      bool
-	reregister bool // its clients are still to be asked to
+	falls      uint32 // that the port had had
+	reregister bool   // its clients are still to be asked to
 	want       settings
 	pkeys      []mad.PKey // nil leaves them alone
 	lanes      lanePlan
@@ -146,7 +147,9 @@ func (n *nodeActor) prepare(j *job, t prepare) {
 		if old := n.plans[plan.num]; old.want == plan.want {
 			plan.taken, plan.reregister = old.taken, plan.reregister || old.reregister
 		}
-		n.plans[plan.num] = plan
+		if plan.falls == n.seen[plan.num].falls {
+			n.plans[plan.num] = plan
+		}
 	}
 	// A plan lapses if its link falls, so each step looks again.
 	each := func(do func(num uint8, plan *portPlan)) {
@@ -254,7 +257,7 @@ func (n *nodeActor) writePKeys(j *job, num uint8, want []mad.PKey) {
 			request := n.pkeyBlock(num, i)
 			request.data = encoded(block.Encode)
 			j.send(request, func(data []byte) {
-				if n.manager.governor.policy.Partitioned() && !bytes.HasPrefix(data, request.data[:2*min(pkeysPerBlock, size-i*pkeysPerBlock)]) {
+				if n.manager.governor.policy.For(n.wire()).Partitioned() && !bytes.HasPrefix(data, request.data[:2*min(pkeysPerBlock, size-i*pkeysPerBlock)]) {
 					j.fail(&smpError{num, request.attribute, request.modifier, errIgnored})
 				}
 			})
@@ -303,12 +306,13 @@ func (n *nodeActor) drifted(num uint8, what string) {
 
 func (n *nodeActor) setPhysical(j *job, t setPhysical) {
 	n.readPort(j, t.port)
-	j.then(func() { n.amend(j, t.port, func(info *portInfo) { info.PhysicalState = t.state }) })
+	j.then(func() { n.amend(j, n.end(t.port).portInfo(), func(info *portInfo) { info.PhysicalState = t.state }) })
 }
 
 // amend changes what a port was last seen to hold, in a way that leaves its link no further than Init.
-func (n *nodeActor) amend(j *job, num uint8, change func(*portInfo)) {
-	info, request := n.seen[num].forSet(), n.end(num).portInfo()
+func (n *nodeActor) amend(j *job, request smp, change func(*portInfo)) {
+	num := request.port
+	info := n.seen[num].forSet()
 	change(&info)
 	request.data = info.encode()
 	j.send(request, func(data []byte) {

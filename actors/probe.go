@@ -114,6 +114,20 @@ func (d *discovery) probe(from end) {
 // what tells a second cable from a second switch with the same GUID.
 func (d *discovery) sighted(from end, info mad.NodeInfo, agent *dispatch.Device) {
 	cause, err := causeQuarantined, from.device.dialect().vet(from, info)
+	s := from.socket()
+	if s.reread = err != nil && !s.reread; s.reread {
+		// The cable may have moved since the port was read.
+		d.begin()
+		d.tell(from.device, readPorts{from.num}, d.priority(), func(err error) {
+			if err != nil {
+				d.failed(from.device, err)
+			} else if !from.device.gone && from.state() > mad.PortDown {
+				d.probe(from)
+			}
+			d.finish()
+		})
+		return
+	}
 	if err == nil {
 		cause, err = causeInvalid, d.credible(from, info)
 	}

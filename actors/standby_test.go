@@ -75,7 +75,7 @@ func (c *client) gid() mad.GID { return mad.NewGID(mad.DefaultPrefix, c.NodeInfo
 
 // join reports whether the manager that the port names lets it into the broadcast group.
 func (c *client) join(group mad.GID) bool {
-	r := &mad.MCMemberRecord{MGID: group, PortGID: c.gid(), PKey: mad.DefaultPKey, JoinState: mad.JoinFull}
+	r := &mad.MCMemberRecord{MGID: group, PortGID: c.gid(), PKey: mad.PKey(group[4])<<8 | mad.PKey(group[5]), JoinState: mad.JoinFull}
 	return c.ask(mad.NewSARequest(mad.Set, r, mad.MemberMGID|mad.MemberPortGID|mad.MemberPKey|mad.MemberJoinState, 0))
 }
 

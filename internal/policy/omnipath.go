@@ -112,9 +112,9 @@ func (q QoS) Check() error {
 	return q.Tables.Check()
 }
 
-// Preempts is Omni-Path's preemption matrix: for each lane, a bit for each that it may interrupt.
+// preempts is Omni-Path's preemption matrix: for each lane, a bit for each that it may interrupt.
 // A lane has the highest rank of its levels, and rank 0 takes no part. q may be nil.
-func (q *QoS) Preempts(lanes mad.SLToVLTable) (matrix [dropLane]uint32) {
+func (q *QoS) preempts(lanes mad.SLToVLTable) (matrix [dropLane]uint32) {
 	var ranks [dropLane + 1]uint
 	for sl, rank := range valueOf(q).Preemption {
 		ranks[lanes[sl]] = max(ranks[lanes[sl]], rank)

@@ -96,7 +96,7 @@ func TestOmniPathLinks(t *testing.T) {
 	if got := [...]mad.STLWidths{d.Widths(false, mad.Width4x), d.Widths(true, mad.Width4x), d.Widths(true, mad.Width2x)}; got != [...]mad.STLWidths{0b1100, 0b1111, 0b0011} {
 		t.Errorf("widths %b", got)
 	}
-	if got := (&QoS{Preemption: []uint{0, 1, 9, 5}}).Preempts(mad.SLToVLTable{0, 1, 2, 3}); got != [dropLane]uint32{0, 0, 0b1010, 0b10} {
+	if got := (&QoS{Preemption: []uint{0, 1, 9, 5}}).preempts(mad.SLToVLTable{0, 1, 2, 3}); got != [dropLane]uint32{0, 0, 0b1010, 0b10} {
 		t.Errorf("matrix %b", got)
 	}
 }

@@ -64,6 +64,7 @@ type Lanes struct {
 	SLToVL    mad.SLToVLTable
 	High, Low [maxArbitration]mad.VLWeight
 	HighLimit uint8
+	Preempts  [dropLane]uint32 // on Omni-Path
 }
 
 // tables are those of one sort of port, over the defaults in t.
@@ -109,7 +110,7 @@ func (q *QoS) Lanes(node mad.NodeType, port uint8, vls mad.VLs) (l Lanes) {
 	for i, w := range t.Low {
 		l.Low[i] = mad.VLWeight{VL: w.VL & mask, Weight: w.Weight}
 	}
-	l.HighLimit = valueOf(t.HighLimit)
+	l.HighLimit, l.Preempts = valueOf(t.HighLimit), q.preempts(l.SLToVL)
 	return l
 }
 

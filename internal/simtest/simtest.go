@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,7 +28,7 @@ type World struct {
 	Model *fabric.Fabric // what the fabric was built from
 }
 
-// New builds a world from a shape or a file.
+// New builds a world from a shape or a file. Within a subtest named Omni-Path it is of that dialect, so that one test can serve both.
 func New(t testing.TB, spec string, seed uint64, o sim.Options) *World {
 	t.Helper()
 	model, err := shapes.Load(spec)
@@ -36,6 +37,9 @@ func New(t testing.TB, spec string, seed uint64, o sim.Options) *World {
 	}
 	if err != nil {
 		t.Fatal(err)
+	}
+	if strings.Contains(t.Name(), "/"+mad.OmniPath.String()) {
+		o.Dialect = mad.OmniPath
 	}
 	l := loop.NewVirtual(seed)
 	return &World{Fabric: sim.New(l, model, o), T: t, Loop: l, Model: model}

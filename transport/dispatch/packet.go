@@ -90,11 +90,11 @@ func (d *Dispatcher) expects(index int, try uint32, header *mad.Header, packet t
 	}
 	smp := mad.SMP(packet.MAD)
 	class, to, path := s.route(try)
-	if header.Class != class || !smp.Whole() || (header.Modifier^r.Modifier)&^mad.ExtendedSpeedsModifier != 0 || to != mad.PermissiveLID && packet.LID != to {
+	if header.Class != class || !smp.Whole() || (header.Modifier^r.Modifier)&^mad.ExtendedSpeedsModifier != 0 {
 		return false
 	}
 	if class == mad.ClassSubnLID {
-		return true
+		return packet.LID == to
 	}
 	_, beyond := smp.DrLIDs()
 	return header.Returning && beyond == mad.PermissiveLID && bytes.Equal(smp.InitialPath(), path)
