@@ -164,7 +164,7 @@ func TestOmniPathMulticastReachesEachMemberOnce(t *testing.T) {
 		}
 		after(m, nil)
 		copies := must(w.Multicast(w.GUID(members[0]), 1, group.MLID))
-		if len(copies) != 3 || copies[w.GUID(members[1])+1] != 1 || copies[w.GUID(members[3])+1] != 1 {
+		if len(copies) != 3 || copies[w.GUID(members[1])] != 1 || copies[w.GUID(members[3])] != 1 {
 			t.Errorf("the copies are %v", copies)
 		}
 	}

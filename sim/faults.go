@@ -126,6 +126,9 @@ func (f *Fabric) SetGUID(guid, reported mad.GUID) error {
 			if p := &n.ports[i]; p.isEnd() {
 				p.guid += reported - n.guid
 			}
+			if far := n.ports[i].peer; far != nil && far.stl != nil {
+				far.stl.info.NeighborNodeGUID = reported // unlike Forge, this is the hardware's own GUID
+			}
 		}
 		n.guid = reported
 	})
