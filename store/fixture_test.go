@@ -37,3 +37,23 @@ func TestTheFirstFormatOpens(t *testing.T) {
 		}
 	}
 }
+
+// These are never made again either. The busy log is a real manager's: three epochs, partitions, QoS and a key,
+// groups, services, drains, lost nodes and a snapshot. The last has every kind of event of its day, with every field set.
+func TestStoredLogsKeepTheirContent(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"format1.tar.gz", "format1-busy.tar.gz"} {
+		dir, path := t.TempDir(), filepath.Join("testdata", name)
+		report, err := store.Restore(dir, path)
+		if err != nil || !report.Sound() {
+			t.Fatalf("%s: %v, %v", name, report, err)
+		}
+		h := read(t, dir)
+		f, err := h.Fabric(report.Head.Seq)
+		check(t, err)
+		f.Position = report.Head // a restored log has a new ID
+		logtest.RequireContent(t, path, logtest.Content(t, logtest.All(t, h), f))
+	}
+	const kinds = "testdata/kinds1"
+	logtest.RequireContent(t, kinds, logtest.Content(t, logtest.All(t, read(t, kinds)), fabric.New()))
+}

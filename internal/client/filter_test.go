@@ -70,3 +70,14 @@ func FuzzParseQuery(f *testing.F) {
 		}
 	})
 }
+
+func FuzzParseRoute(f *testing.F) {
+	f.Add("0, 1,19")
+	f.Fuzz(func(t *testing.T, text string) {
+		if path, err := parseRoute(text); err == nil {
+			if again, err := parseRoute(path.String()); err != nil || again != path {
+				t.Errorf("%v came back as %v: %v", path, again, err)
+			}
+		}
+	})
+}

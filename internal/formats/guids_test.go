@@ -21,3 +21,12 @@ func TestReadGUIDs(t *testing.T) {
 		}
 	}
 }
+
+func FuzzReadGUIDs(f *testing.F) {
+	f.Add("# tops\r\n0x0002c90300001234 spine\n0002c90300001235\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		if guids, err := formats.ReadGUIDs(testenv.File(t, "roots", text)); err == nil && len(guids) == 0 {
+			t.Error("a file of no GUID passes")
+		}
+	})
+}

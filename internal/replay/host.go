@@ -13,7 +13,10 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/config"
+	"github.com/weft-fabric/weft/internal/counters"
+	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport"
@@ -27,16 +30,27 @@ const DefaultLimit = 1 << 30
 // commandPatience is how long a command that is under way keeps a recording from starting.
 const commandPatience = time.Minute
 
-// Host runs a manager that can be recorded. Its methods are for the loop.
-//
-// A method of the manager that changes anything must be given here as an order, or replay will not repeat it.
-// The embedded Manager is replaced when a recording starts, so keep the Host.
+// view is the manager's methods that change nothing. Any other must be given as an order, or replay would not repeat it.
+type view interface {
+	Status() actors.Status
+	Ready() bool
+	Idle() bool
+	Snapshot() *fabric.Fabric
+	Own() *fabric.Fabric
+	Counters() *counters.Table
+	Tenants() []policy.Tenant
+	Managers() []events.SubnetManager
+	Peers() []events.Peer
+}
+
+// Host runs a manager that can be recorded, and replaces it when a recording starts. Its methods are for the loop.
 type Host struct {
-	*actors.Manager
-	loop   *loop.Loop
-	port   *sharedPort
-	log    actors.Log
-	config actors.Config
+	view
+	manager *actors.Manager
+	loop    *loop.Loop
+	port    *sharedPort
+	log     actors.Log
+	config  actors.Config
 
 	tap         *tap // from the first recording on
 	started     bool
@@ -55,9 +69,10 @@ func NewHost(l *loop.Loop, port transport.Port, log actors.Log, config actors.Co
 		config.Keys = h.keys
 	}
 	h.config = config
-	if h.Manager, err = actors.New(l, h.port.lease(), log, config); err != nil {
+	if h.manager, err = actors.New(l, h.port.lease(), log, config); err != nil {
 		return nil, err
 	}
+	h.view = h.manager
 	return h, nil
 }
 
@@ -138,7 +153,7 @@ func awaited[T any](h *Host, done func(T, error)) func(T, error) {
 }
 
 func (h *Host) give(o order, call func(*actors.Manager)) {
-	if m := h.Manager; h.tap == nil {
+	if m := h.manager; h.tap == nil {
 		call(m)
 	} else {
 		h.tap.call(o, func() { call(m) })
@@ -206,7 +221,7 @@ func (h *Host) Record(r Request, out io.WriteCloser, ended func(Summary)) error 
 			h.tap.retire()
 		}
 		peers := h.config.Peers // and not the tap that stood in for them
-		h.config, h.commands = h.Retire("record start"), 0
+		h.config, h.commands = h.manager.Retire("record start"), 0
 		h.config.Peers = peers
 	}
 	h.redactor = capture.NewRedactor()
@@ -215,8 +230,8 @@ func (h *Host) Record(r Request, out io.WriteCloser, ended func(Summary)) error 
 	file := &Recording{r, capture.NewWriter(out, cmp.Or(r.Limit, DefaultLimit), header, h.redactor)}
 	h.files.Go(func() { ended(file.Wait()) })
 	h.tap = newTap(h.loop, h.port.lease(), h.log, header.Seed, file)
-	h.Manager, _ = actors.New(h.tap.inner, h.tap, h.tap, h.tap.tapPeers(h.config, &h.redactor)) // its forerunner ran with this
-	if h.started {
+	h.manager, _ = actors.New(h.tap.inner, h.tap, h.tap, h.tap.tapPeers(h.config, &h.redactor)) // its forerunner ran with this
+	if h.view = h.manager; h.started {
 		h.Start()
 		h.LogAlarm(h.alarm)
 	}
@@ -238,54 +253,4 @@ func (h *Host) PortFailed() bool { return h.port.failed }
 func (h *Host) Close() {
 	_, _ = h.EndRecording()
 	h.files.Wait()
-}
-
-// sharedPort serves one manager after another.
-type sharedPort struct {
-	transport.Port
-	holder    *lease
-	listening bool
-	isSM      bool
-	failed    bool
-}
-
-func (p *sharedPort) Receive(packet transport.Packet) { p.holder.receiver.Receive(packet) }
-
-func (p *sharedPort) Fail(err error) {
-	p.failed = true
-	p.holder.receiver.Fail(err)
-}
-
-// lease takes the port from its present holder.
-func (p *sharedPort) lease() transport.Port {
-	p.holder = &lease{sharedPort: p}
-	return p.holder
-}
-
-type lease struct {
-	*sharedPort
-	receiver transport.Receiver
-}
-
-func (l *lease) Listen(r transport.Receiver) {
-	if l.receiver = r; !l.listening {
-		l.listening = true
-		l.Port.Listen(l.sharedPort)
-	}
-}
-
-func (l *lease) Send(packet transport.Packet) error {
-	if l.holder != l {
-		return errors.New("the manager has retired")
-	}
-	return l.Port.Send(packet)
-}
-
-func (l *lease) SetIsSM(on bool) (err error) {
-	if l.holder == l && on != l.isSM {
-		if err = l.Port.SetIsSM(on); err == nil {
-			l.isSM = on
-		}
-	}
-	return err
 }

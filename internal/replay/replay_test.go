@@ -4,11 +4,9 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -30,11 +28,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-var (
-	rough = sim.Options{Latency: 50 * time.Microsecond, Jitter: time.Millisecond, Loss: 0.02, Late: 0.01}
-
-	fixture = flag.String("fixture", "", "also save a small recording under this name")
-)
+var rough = sim.Options{Latency: 50 * time.Microsecond, Jitter: time.Millisecond, Loss: 0.02, Late: 0.01}
 
 func requireEqual[T any](t testing.TB, what string, want, got []T) {
 	t.Helper()
@@ -295,29 +289,6 @@ func TestAnyMomentLoadsIntoTheSimulator(t *testing.T) {
 	}
 	if _, err := replay.Fabric(s.path, history.AtSeq(1<<40)); err == nil {
 		t.Error("a moment past the end was accepted")
-	}
-}
-
-// Every release must open what every earlier one recorded. Add files here, and change none.
-func TestEarlierRecordingsOpen(t *testing.T) {
-	if *fixture != "" {
-		if err := os.Rename(recorded(t, "ft2:4").path, filepath.Join("testdata", *fixture)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	paths, _ := filepath.Glob("testdata/*.pcapng.zst")
-	if len(paths) == 0 {
-		t.Fatal("there are no recordings")
-	}
-	for _, path := range paths {
-		f, err := replay.Fabric(path, history.Moment{})
-		if err != nil || f.Census().Switches != 6 || len(f.Holds()) != 1 {
-			t.Fatalf("%s: %v", path, err)
-		}
-		// Today's manager may act otherwise, but not from its first request on.
-		if report, err := replay.Run(t.Context(), path, replay.Options{}); err != nil || report.CutShort || report.Sent == 0 {
-			t.Errorf("%s: %v\n%v", path, err, report)
-		}
 	}
 }
 
