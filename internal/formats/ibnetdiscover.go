@@ -72,7 +72,7 @@ func (r *netReader) read(line string) bool {
 }
 
 func (r *netReader) readSetting(m []string, rest string) {
-	if _, place, grouped := strings.Cut(rest, "#"); grouped {
+	if _, place, grouped := strings.Cut(rest, "#"); grouped && len(r.next.slot) < maxPath {
 		r.next.slot += place // such as "Chassis 1", then "ISR9288 Line 3 Chip 1"
 	}
 	r.next.line = r.Line

@@ -276,6 +276,16 @@ func TestTooManyPortsAreRefused(t *testing.T) {
 	}
 }
 
+func TestAShortFileCannotMakeLongTables(t *testing.T) {
+	var text strings.Builder
+	for guid := range 1100 {
+		fmt.Fprintf(&text, "0x%016x 65535 1\n", guid+1)
+	}
+	if _, err := tell(t, "", text.String()); err == nil || !strings.Contains(err.Error(), "which is the limit") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // Whatever is read can be written, and reads back.
 func FuzzLoad(f *testing.F) {
 	for name, others := range samples {

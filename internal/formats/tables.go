@@ -14,8 +14,12 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// maxEntries bounds the memory of all tables that are read: a line may name any LID.
-const maxEntries = 1 << 30
+// A line may name any LID, and so make a table long. These bound all tables together, also by the lines that were read.
+const (
+	maxEntries     = 1 << 30
+	freeEntries    = 1 << 26
+	entriesPerLine = 256
+)
 
 // Tables is what dumps say that switches hold, by node GUID.
 type Tables struct {
@@ -26,6 +30,7 @@ type Tables struct {
 	pathSLs   map[mad.GUID]*Table // with an SL in place of each port
 	slToVL    map[mad.GUID]*laneTable
 	entries   int
+	lines     int
 
 	// Where the last dump of each sort ends.
 	unicastEnd, pathSLEnd, slToVLEnd Origin
@@ -56,9 +61,11 @@ func entry[K comparable, V any](m *map[K]*V, key K, fresh V) *V {
 
 // set fills in one entry. Dumps may repeat each other, as OpenSM's two do, but not disagree.
 func (t *Tables) set(s *scanner, table *Table, lid mad.LID, value uint8) {
+	t.lines++
 	if more := int(lid) + 1 - len(table.Table); more > 0 {
-		if t.entries += more; t.entries > maxEntries {
-			s.fail("the tables have more than %d entries, which is the limit", maxEntries)
+		limit := min(maxEntries, freeEntries+entriesPerLine*t.lines)
+		if t.entries += more; t.entries > limit {
+			s.fail("the tables have more than %d entries, which is the limit for dumps of this length", limit)
 			return
 		}
 		for range more {

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/weft-fabric/weft/actors"
-	"github.com/weft-fabric/weft/internal/sample"
 	"github.com/weft-fabric/weft/internal/simtest"
 	"github.com/weft-fabric/weft/transport/capture"
 )
@@ -28,7 +27,10 @@ func TestEveryMethodOnlyLooksOrIsAnOrder(t *testing.T) {
 			t.Errorf("Manager.%s is unknown to replay: add it to view if it changes nothing, and else to Host and order", method.Name)
 			continue
 		}
-		switch sample.Fill(field.Addr().Interface()); {
+		if o.Start = method.Name == "Start"; !o.Start {
+			field.Set(reflect.New(field.Type().Elem()))
+		}
+		switch {
 		case o.Apply != nil:
 			o.Apply.Config = redact(simtest.Configuration(t, "lmc: 1"), nil)
 		case o.RefusePolicy != nil:
