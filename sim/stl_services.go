@@ -2,10 +2,10 @@ package sim
 
 import "github.com/weft-fabric/weft/transport/mad"
 
-// stlService is the performance agent, asked in Omni-Path's format. It counts nothing by lane.
+// stlService is the performance agent, asked in Omni-Path's format. It counts nothing by lane, and quotes no bad packet.
 func (f *Fabric) stlService(r request) mad.Status {
 	switch {
-	case r.Class != mad.ClassPerf, r.set != (r.Attribute == mad.AttrClearPortStatus):
+	case r.Class != mad.ClassPerf, r.set != (r.Attribute == mad.AttrClearPortStatus) && r.Attribute != mad.AttrErrorInfo:
 		return mad.StatusBadAttribute
 	case r.pkey != mad.FullManagementPKey && !r.in.end().hasLID(r.source):
 		return mad.StatusBadValue
@@ -26,7 +26,7 @@ func (f *Fabric) stlService(r request) mad.Status {
 			return mad.StatusBadValue
 		}
 		return r.report([]*port{p}, 0, asked.Lanes)
-	case mad.AttrDataPortCounters, mad.AttrErrorPortCounters, mad.AttrClearPortStatus:
+	case mad.AttrDataPortCounters, mad.AttrErrorPortCounters, mad.AttrErrorInfo, mad.AttrClearPortStatus:
 		return r.selectedCounters()
 	}
 	return mad.StatusBadAttribute
@@ -44,7 +44,7 @@ func (r request) selectedCounters() mad.Status {
 			ports = append(ports, r.node.port(num))
 		}
 	}
-	if !r.set {
+	if r.Attribute != mad.AttrClearPortStatus {
 		if len(ports) != mad.STLCount(r.Modifier) {
 			return mad.StatusBlocksInconsistent
 		}

@@ -126,7 +126,13 @@ func (c *client) ask(request transport.Packet) (mad.Status, []byte) {
 	}
 	response := c.inbox[i]
 	c.inbox = slices.Delete(c.inbox, i, i+1)
-	return header(response).Status, response.MAD[64:]
+	h, offset := header(response), 64
+	if h.Dialect() == mad.OmniPath {
+		if offset = mad.HeaderSize; h.Class.IsSMP() {
+			offset = mad.OmniPath.DataOffset(h.Class)
+		}
+	}
+	return h.Status, response.MAD[offset:]
 }
 
 type encoder interface{ Encode([]byte) }

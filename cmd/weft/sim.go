@@ -29,7 +29,7 @@ type simCommand struct {
 }
 
 type simGenerateCommand struct {
-	Shape string `arg:"" help:"One of ft2:RADIX, ft3:RADIX:PODS, torus:X:Y:Z:HOSTS, random:SWITCHES:DEGREE:HOSTS or dragonfly:A:P:H."`
+	Shape string `arg:"" help:"One of ft2:RADIX[:LEAVES], ft3:RADIX:PODS, torus:X:Y:Z:HOSTS, random:SWITCHES:DEGREE:HOSTS or dragonfly:A:P:H."`
 }
 
 func (c simGenerateCommand) Run(e *env) error {

@@ -16,12 +16,12 @@ const (
 	OPAFMShipped = "/etc/opa-fm/opafm.xml"
 )
 
-// OPAFMConfig is opa-fm's shipped configuration without its performance manager, and with some changes.
+// OPAFMConfig is opa-fm's shipped configuration without its performance manager or files outside its folder, and with some changes.
 // Each is written as Sm/AdaptiveRouting/Enable=1: the elements that lead to one, and its new text.
 func OPAFMConfig(changes ...string) (string, error) {
 	shipped, err := os.ReadFile(OPAFMShipped)
 	config := regexp.MustCompile(`(?s)<!--.*?-->`).ReplaceAllString(string(shipped), "")
-	for _, change := range append([]string{"Pm/Start=0", "Shared/CoreDumpLimit=0"}, changes...) {
+	for _, change := range append([]string{"Pm/Start=0", "Pm/ShortTermHistory/Enable=0", "Shared/CoreDumpLimit=0"}, changes...) {
 		if err == nil {
 			config, err = setElement(config, change)
 		}
@@ -60,6 +60,7 @@ func StartOPAFM(cmd *exec.Cmd, config string) (*OPAFM, error) {
 		return nil, err
 	}
 	cmd.Args = append(cmd.Args, "-n", "-e", "sm_0", "-X", file)
+	cmd.Cancel = func() error { return cmd.Process.Kill() } // it takes seconds to stop in good order
 	p, err := Start(cmd, log)
 	return &OPAFM{p}, err
 }

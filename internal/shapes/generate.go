@@ -10,14 +10,25 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// FatTree2 is a two-level tree of switches with radix ports: radix leaves, and half as many spines.
-func FatTree2(radix int) (*fabric.Fabric, error) {
+// FatTree2 is a two-level tree of switches with radix ports, which has room for radix leaves.
+func FatTree2(radix, leaves int) (*fabric.Fabric, error) {
 	if err := checkRadix(radix); err != nil {
 		return nil, err
 	}
-	p := newPlan(radix*(radix/2), radix)
-	p.pod(radix, "")
+	if leaves < 1 || leaves > radix {
+		return nil, fmt.Errorf("a tree cannot have %d leaves: use 1 to %d", leaves, radix)
+	}
+	p := newPlan(leaves*(radix/2), radix)
+	p.pod(leaves, parallelCables(radix, leaves), "")
 	return p.build()
+}
+
+// parallelCables is how many cables join a top switch to each of those below it, so that fewer top switches have every port in use.
+func parallelCables(radix, below int) int {
+	if radix%below == 0 && radix/2%(radix/below) == 0 {
+		return radix / below
+	}
+	return 1
 }
 
 // FatTree3 is a three-level tree. Each pod has radix/2 leaves and as many spines.
@@ -28,17 +39,14 @@ func FatTree3(radix, pods int) (*fabric.Fabric, error) {
 	if pods < 1 || pods > mad.MaxPorts {
 		return nil, fmt.Errorf("a tree cannot have %d pods: use 1 to %d", pods, mad.MaxPorts)
 	}
-	half, parallel := radix/2, 1
-	if radix%pods == 0 && half%(radix/pods) == 0 {
-		parallel = radix / pods // fewer cores, with every port in use
-	}
+	half, parallel := radix/2, parallelCables(radix, pods)
 	p := newPlan(pods*half*half, radix)
 	planes := make([][]*formats.Part, half)
 	for i := range planes {
 		planes[i] = p.switches(half/parallel, fmt.Sprintf("core%d-", i))
 	}
 	for pod := range pods {
-		for i, spine := range p.pod(half, fmt.Sprintf("%d-", pod)) {
+		for i, spine := range p.pod(half, 1, fmt.Sprintf("%d-", pod)) {
 			for _, core := range planes[i] {
 				for range parallel {
 					p.cable(spine, core)
@@ -190,12 +198,14 @@ func (p *plan) attach(sw *formats.Part, hosts int) {
 }
 
 // pod adds leaves with their hosts, and spines that each reach every leaf. It returns the spines.
-func (p *plan) pod(leaves int, suffix string) []*formats.Part {
-	lower, upper := p.switches(leaves, "leaf"+suffix), p.switches(p.radix/2, "spine"+suffix)
+func (p *plan) pod(leaves, parallel int, suffix string) []*formats.Part {
+	lower, upper := p.switches(leaves, "leaf"+suffix), p.switches(p.radix/2/parallel, "spine"+suffix)
 	for _, leaf := range lower {
 		p.attach(leaf, p.radix/2)
 		for _, spine := range upper {
-			p.cable(leaf, spine)
+			for range parallel {
+				p.cable(leaf, spine)
+			}
 		}
 	}
 	return upper

@@ -15,7 +15,7 @@ import (
 )
 
 // Usage lists the shapes, for help texts.
-const Usage = "ft2:RADIX, ft3:RADIX:PODS, torus:X:Y:Z:HOSTS, random:SWITCHES:DEGREE:HOSTS or dragonfly:A:P:H"
+const Usage = "ft2:RADIX[:LEAVES], ft3:RADIX:PODS, torus:X:Y:Z:HOSTS, random:SWITCHES:DEGREE:HOSTS or dragonfly:A:P:H"
 
 // Load reads the file that spec names, or else generates the shape that it describes.
 func Load(spec string) (*fabric.Fabric, error) {
@@ -43,8 +43,8 @@ func Generate(spec string) (*fabric.Fabric, error) {
 		n = append(n, size)
 	}
 	switch shape := words[0]; {
-	case shape == "ft2" && len(n) == 1:
-		return FatTree2(n[0])
+	case shape == "ft2" && (len(n) == 1 || len(n) == 2):
+		return FatTree2(n[0], n[len(n)-1])
 	case shape == "ft3" && len(n) == 2:
 		return FatTree3(n[0], n[1])
 	case shape == "torus" && len(n) == 4:

@@ -35,6 +35,7 @@ func diameter(f *fabric.Fabric) (most int) {
 func TestShapes(t *testing.T) {
 	for spec, want := range map[string][4]int{ // switches, hosts, links and diameter
 		"ft2:8":           {12, 32, 64, 2},
+		"ft2:48:12":       {18, 288, 576, 2},
 		"ft3:8:8":         {80, 128, 384, 4},
 		"ft3:8:4":         {40, 64, 192, 4},
 		"FT3:8:3":         {40, 48, 144, 4},
@@ -57,6 +58,7 @@ func TestShapes(t *testing.T) {
 func TestBadShapes(t *testing.T) {
 	for spec, want := range map[string]string{
 		"ft2:255":                         "cannot have 255 ports",
+		"ft2:8:9":                         "cannot have 9 leaves",
 		"ft3:8:0":                         "cannot have 0 pods",
 		"ft3:254:254":                     "which is the limit",
 		"torus:4:4:4:250":                 "255 ports",
@@ -65,7 +67,7 @@ func TestBadShapes(t *testing.T) {
 		"random:1:2:2":                    "2 switches or more",
 		"dragonfly:100:1:20":              "which is the limit",
 		"ft2:many":                        "not a number",
-		"ft2:4:4":                         "neither a file nor a shape",
+		"ft2:4:4:4":                       "neither a file nor a shape",
 		"absent":                          "no such file",
 	} {
 		if _, err := shapes.Load(spec); err == nil || !strings.Contains(err.Error(), want) {

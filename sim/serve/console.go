@@ -143,6 +143,12 @@ func cableCommands() []command {
 		fault("Error", "lose MADs that enter a port", func(f *sim.Fabric, n mad.GUID, p uint8, l line) error {
 			return f.SetErrorRate(n, p, float64(l.numbers[0])/100, mad.Attribute(l.numbers[1]))
 		}, number("PERCENT", 100), optional("ATTRIBUTE", math.MaxUint16)),
+		fault("Downgrade", "make an Omni-Path link lose lanes", func(f *sim.Fabric, n mad.GUID, p uint8, l line) error {
+			return f.Downgrade(n, cmp.Or(p, 1), mad.STLWidths(1<<l.numbers[0]>>1).Widest())
+		}, number("LANES", 4)),
+		fault("MgmtAllowed", "say whether the HFI on a link may manage", func(f *sim.Fabric, n mad.GUID, p uint8, l line) error {
+			return f.AllowManagement(n, cmp.Or(p, 1), l.numbers[0] == 1)
+		}, number("0|1", 1)),
 		fault("PerformanceSet", "set a counter", setCounter, argument{name: "PortCounters.NAME=VALUE", text: true}),
 	}
 }
@@ -153,8 +159,14 @@ func deviceCommands() []command {
 		fault("Revive", "restore it", func(f *sim.Fabric, n mad.GUID, _ uint8, _ line) error { return f.Revive(n) }),
 		fault("Silence", "stop the agent", func(f *sim.Fabric, n mad.GUID, _ uint8, _ line) error { return f.Silence(n, true) }),
 		fault("Ignore", "acknowledge Sets and apply none", func(f *sim.Fabric, n mad.GUID, _ uint8, _ line) error { return f.IgnoreSets(n, true) }),
-		fault("Heal", "undo Silence, Ignore and Error", func(f *sim.Fabric, n mad.GUID, _ uint8, _ line) error {
-			return errors.Join(f.Silence(n, false), f.IgnoreSets(n, false), f.SetErrorRate(n, 0, 0, 0))
+		fault("Refuse", "drop SMPs that come by LID", func(f *sim.Fabric, n mad.GUID, _ uint8, _ line) error { return f.RefuseLIDRouted(n, true) }),
+		fault("Forge", "claim another GUID in NodeInfo alone", func(f *sim.Fabric, n mad.GUID, _ uint8, l line) error {
+			return f.Forge(n, func(info *mad.NodeInfo) {
+				info.NodeGUID, info.PortGUID = mad.GUID(l.numbers[0]), mad.GUID(l.numbers[0])
+			})
+		}, number("GUID", math.MaxUint64)),
+		fault("Heal", "undo Silence, Ignore, Refuse, Forge and Error", func(f *sim.Fabric, n mad.GUID, _ uint8, _ line) error {
+			return errors.Join(f.Silence(n, false), f.IgnoreSets(n, false), f.RefuseLIDRouted(n, false), f.Forge(n, nil), f.SetErrorRate(n, 0, 0, 0))
 		}),
 		fault("Guid", "change a node's GUID, or a port's", func(f *sim.Fabric, n mad.GUID, p uint8, l line) error {
 			if p != 0 {

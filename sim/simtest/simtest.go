@@ -67,6 +67,38 @@ func (s *Served) Run(node string, argv ...string) string {
 	return string(out)
 }
 
+// OPAFM runs opa-fm on a node until the test ends, with changes to its configuration as rig.OPAFMConfig takes them.
+// It returns once the first sweep has ended.
+func (s *Served) OPAFM(node string, changes ...string) *rig.OPAFM {
+	s.t.Helper()
+	cmd := s.Program(node, rig.OPAFMProgram)
+	cmd.Dir = s.t.TempDir()
+	config, err := rig.OPAFMConfig(changes...)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	fm, err := rig.StartOPAFM(cmd, config)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(fm.Stop)
+	s.Await("opa-fm's first sweep", func(f *sim.Fabric) bool { return fm.Sweeps() > 0 && toldOfCongestion(f) || fm.Err() != nil })
+	if err := fm.Err(); err != nil {
+		s.t.Fatal(err)
+	}
+	return fm
+}
+
+// toldOfCongestion reports whether each node with a LID has the settings that opa-fm writes last, after it logs the end of a sweep.
+func toldOfCongestion(f *sim.Fabric) bool {
+	for n := range f.Snapshot().Nodes() {
+		if device, err := f.Inspect(n.GUID); err == nil && len(device.Congestion) == 0 && device.Ports[0].Info.LID|device.Ports[1].Info.LID != 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // Await waits until the fabric meets a condition, and fails the test if that takes half a minute.
 func (s *Served) Await(what string, met func(*sim.Fabric) bool) {
 	s.t.Helper()

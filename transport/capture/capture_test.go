@@ -134,7 +134,6 @@ func TestNoKeyIsWritten(t *testing.T) {
 }
 
 func TestWiresharkDecodesTheSameValues(t *testing.T) {
-	testenv.Need(t, "tshark")
 	node := mad.NodeInfo{Type: mad.Switch, NumPorts: 40, NodeGUID: 0x0002c90300a1b2c3, PortGUID: 0x77, PartitionCap: 8, LocalPortNum: 19, VendorID: 0x2c9}
 	port := mad.PortInfo{GIDPrefix: mad.DefaultPrefix, LID: 0x123, MasterSMLID: 5, LMC: 2, State: mad.PortArmed, NeighborMTU: mad.MTU2048, HOQLife: 18}
 	sw := mad.SwitchInfo{LinearFDBCap: 49152, LinearFDBTop: 5000, PortStateChange: true}
@@ -142,10 +141,7 @@ func TestWiresharkDecodesTheSameValues(t *testing.T) {
 	trap := mad.Notice{Generic: true, Type: 1, Producer: 2, Number: mad.TrapLinkState, IssuerLID: 0x21}
 	path := &mad.PathRecord{DLID: 0x31, SLID: 0x32}
 	path.PKey, path.SL = 0x8005, 4
-	cases := []struct {
-		Record
-		fields map[string]uint64
-	}{
+	checkWireshark(t, "infiniband.", []dissected{
 		{smp(mad.GetResp, mad.AttrNodeInfo, 0, node.Encode), map[string]uint64{
 			"lrh.vl": 15, "lrh.dlid": 0xffff, "mad.mgmtclass": 0x81, "mad.method": 0x81, "mad.transactionid": 0x1234, "mad.attributemodifier": 7,
 			"smpdirected.hopcount": 2, "nodeinfo.nodetype": 2, "nodeinfo.numports": 40, "nodeinfo.nodeguid": uint64(node.NodeGUID),
@@ -166,14 +162,25 @@ func TestWiresharkDecodesTheSameValues(t *testing.T) {
 			"lrh.vl": 0, "lrh.sl": 3, "lrh.slid": 9, "bth.destqp": 1, "deth.q_key": transport.GSIQKey, "sa.componentmask": 0x30,
 			"pathrecord.dlid": 0x31, "pathrecord.slid": 0x32, "pathrecord.p_key": 0x8005, "pathrecord.sl": 4,
 		}},
-	}
+	})
+}
+
+// dissected is a record, and what Wireshark must find in it.
+type dissected struct {
+	Record
+	fields map[string]uint64
+}
+
+func checkWireshark(t *testing.T, protocol string, cases []dissected) {
+	testenv.Need(t, "tshark")
+	t.Parallel()
 	records, columns := []Record{{Kind: Rang}}, map[string]int{}
 	args := []string{"-n", "-T", "fields", "-e", "frame.time_epoch"}
 	for _, c := range cases {
 		records = append(records, c.Record)
 		for name := range c.fields {
 			if columns[name] == 0 {
-				columns[name], args = len(columns)+1, append(args, "-e", "infiniband."+name)
+				columns[name], args = len(columns)+1, append(args, "-e", protocol+name)
 			}
 		}
 	}
@@ -200,6 +207,7 @@ func TestWiresharkDecodesTheSameValues(t *testing.T) {
 }
 
 func FuzzRecords(f *testing.F) {
+	f.Add(appendRecord(nil, new(stl(mad.Set, mad.AttrPortInfo, func([]byte) {}))))
 	f.Add(appendRecord(nil, new(smp(mad.Get, mad.AttrPortInfo, 5, func([]byte) {}))))
 	f.Add(appendRecord(nil, new(sa(mad.NewSARequest(mad.GetTable, &mad.ServiceRecord{}, 0, 0)))))
 	keys := NewRedactor()

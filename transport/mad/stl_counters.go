@@ -12,6 +12,7 @@ const (
 	AttrClearPortStatus   Attribute = 0x0041
 	AttrDataPortCounters  Attribute = 0x0042
 	AttrErrorPortCounters Attribute = 0x0043
+	AttrErrorInfo         Attribute = 0x0044
 )
 
 // The statuses of that class.
@@ -54,7 +55,7 @@ func (c Counter) stlWidth() uint {
 // PortSelectionSize is the length of a PortSelection, which the ports' counters follow in a response.
 const PortSelectionSize = 40
 
-// PortSelection starts DataPortCounters, ErrorPortCounters and ClearPortStatus.
+// PortSelection starts DataPortCounters, ErrorPortCounters, ErrorInfo and ClearPortStatus.
 type PortSelection struct {
 	Ports  [4]uint64 // the last word has ports 0 to 63
 	Select uint32    // the lanes to be counted apart; in ClearPortStatus, the counters to clear
@@ -96,6 +97,8 @@ func STLPortCountersSize(a Attribute, lanes uint32) int {
 		return 136 + 104*n
 	case AttrErrorPortCounters:
 		return 96 + 8*n
+	case AttrErrorInfo:
+		return 72
 	default:
 		return 216 + 112*n
 	}
@@ -120,6 +123,7 @@ func (p *STLPortCounters) layout(c *cursor, a Attribute) {
 		field(c, &p.LinkQuality, 3)
 		values(stlCounters[:firstSTLError])
 		field(c, &p.ErrorSummary, 64)
+	case AttrErrorInfo: // whose quotations of bad packets are passed over
 	case AttrErrorPortCounters:
 		c.reserved(56)
 		values(stlCounters[firstSTLError:])

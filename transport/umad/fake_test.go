@@ -104,7 +104,7 @@ func (d *fakeDevice) Register(r *Registration) error {
 		return err
 	}
 	if d.kernel.find(func(o *fakeDevice) bool {
-		return o.path == d.path && o.Class == r.Class && o.Methods[0]&r.Methods[0] != 0
+		return o.path == d.path && o.Class == r.Class && o.ClassVersion == r.ClassVersion && o.Methods[0]&r.Methods[0] != 0
 	}) != nil {
 		return unix.EINVAL
 	}
