@@ -23,6 +23,7 @@ contents:
   - {src: LICENSE, dst: /usr/share/doc/weft/copyright}
   - {src: README.md, dst: /usr/share/doc/weft/README.md}
   - {src: docs, dst: /usr/share/doc/weft/docs, type: tree}
+  - {src: examples, dst: /usr/share/doc/weft/examples, type: tree}
   - {dst: /etc/weft, type: dir}
 scripts:
   postinstall: ../../packaging/postinstall
