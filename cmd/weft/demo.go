@@ -46,5 +46,7 @@ func (c demoCommand) Run(e *env) error {
 		return port, err
 	}
 	config := actors.Config{Release: release(), Sweep: 10 * time.Second, Counters: &counters.Options{Seconds: float64(2 + model.IDs()/1000)}}
-	return daemon.Run(e.ctx, daemon.Options{State: c.State, Open: open, Manager: config, Console: console, HTTP: web.Options{Address: c.HTTP}, Record: c.request()})
+	return daemon.Run(e.ctx, daemon.Options{
+		State: c.State, Open: open, Manager: config, Console: console, Demo: true, HTTP: web.Options{Address: c.HTTP}, Record: c.request(),
+	})
 }

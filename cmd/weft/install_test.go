@@ -88,6 +88,18 @@ func TestTheNameMapIsReadAgainWithoutAConfiguration(t *testing.T) {
 	d.await("attic is now called spine1")
 }
 
+func TestAReloadWithNothingToReadLeavesNoProblem(t *testing.T) {
+	d := startDaemon(t, "run", "--ibsim", simtest.Serve(t, "ft2:4", sim.Options{}).Name)
+	d.await("SUBNET UP")
+	d.expect(exitFailed, "without a configuration", "apply")
+	d.expect(0, "no faults", "status")
+
+	demo := startDaemon(t, "demo", "ft2:4")
+	if first, second := <-demo.lines, <-demo.lines; strings.Contains(first+second, "prefix") {
+		t.Errorf("beside a manager, the demo says: %s", second)
+	}
+}
+
 func TestSystemdHearsFromMasterAndStandby(t *testing.T) {
 	fabric := ibsimWith(t, "ft2:4")
 	for _, role := range []struct{ node, status string }{{"node00000", "idle"}, {"node00005", "standing by"}} {

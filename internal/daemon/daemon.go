@@ -38,6 +38,7 @@ type Options struct {
 	Record  replay.Request // from the start, if it has a path
 	HTTP    web.Options
 	Console zerolog.Logger
+	Demo    bool // no real host is on its fabric
 
 	// A configuration is read again from Files, by Load, at each Hangup, and so is the NameMap.
 	Files   config.Files

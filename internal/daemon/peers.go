@@ -37,7 +37,7 @@ func join(l *loop.Loop, log *store.Log, o *Options, hold func(bool)) (*peer.Link
 // claimPrefix warns if another manager on this host has the same subnet prefix.
 // The claim is an abstract socket, which Linux releases however the process ends.
 func claimPrefix(o Options) (release func()) {
-	if o.Manager.Observe || runtime.GOOS != "linux" {
+	if o.Manager.Observe || o.Demo || runtime.GOOS != "linux" {
 		return func() {}
 	}
 	prefix := cmp.Or(o.Manager.Prefix, mad.DefaultPrefix)

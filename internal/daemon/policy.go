@@ -52,8 +52,10 @@ func (r *reloader) apply(ctx context.Context, request ApplyRequest) (*policy.Cha
 		return nil, err
 	}
 	files, changes := request.Over(*r.files.Load()), &policy.Changes{}
-	if files != (config.Files{}) || r.NameMap == "" {
+	if files != (config.Files{}) {
 		changes, err = r.applyFiles(ctx, files, request)
+	} else if r.NameMap == "" { // nothing is refused, so it is no problem of the fabric's
+		return nil, errors.New("the manager was started without a configuration: name one with weft apply --config or --partitions")
 	}
 	if changes != nil && r.NameMap != "" {
 		r.loop.Do(func() {
@@ -95,8 +97,8 @@ func (r *reloader) applyFiles(ctx context.Context, files config.Files, request A
 }
 
 func (r *reloader) read(files config.Files) (*config.Config, error) {
-	if files == (config.Files{}) || r.Load == nil {
-		return nil, errors.New("the manager was started without a configuration: name one with weft apply --config or --partitions")
+	if r.Load == nil {
+		return nil, errors.New("the demo takes no configuration: try one with weft sim serve and weft run")
 	}
 	c, err := r.Load(files)
 	if err != nil {
