@@ -55,9 +55,10 @@ type Subscription struct {
 	Trusted bool           `json:"trusted,omitzero"`
 
 	// How the request came, and so how reports go.
-	SL        mad.SL  `json:"sl"`
-	PKeyIndex uint16  `json:"p_key_index"`
-	GID       mad.GID `json:"gid,omitzero"` // set if it had a global route header
+	SL        mad.SL      `json:"sl"`
+	PKeyIndex uint16      `json:"p_key_index"`
+	GID       mad.GID     `json:"gid,omitzero"` // set if it had a global route header
+	Format    mad.Dialect `json:"format,omitzero"`
 }
 
 func (s Subscription) traps() string {

@@ -103,10 +103,17 @@ func (a *Admin) Handle(f *fabric.Fabric, request transport.Packet) (reply []byte
 }
 
 // handler returns what serves a request, or nil.
-func handler(method mad.Method, attribute mad.Attribute) func(*Query) {
-	switch method {
+func handler(h *mad.Header) func(*Query) {
+	switch attribute := h.Attribute; h.Method {
 	case mad.Get, mad.GetTable:
+		if serve := stlLookups[attribute]; serve != nil && h.Dialect() == mad.OmniPath {
+			return serve
+		}
 		return lookups[attribute]
+	case mad.GetTraceTable:
+		if attribute == mad.AttrTraceRecord && h.Dialect() == mad.OmniPath {
+			return (*Query).trace
+		}
 	case mad.Set:
 		return sets[attribute]
 	case mad.Delete:
@@ -152,16 +159,25 @@ var (
 )
 
 func (q *Query) classPortInfo() {
-	q.emit(&mad.ClassPortInfo{
-		BaseVersion: mad.BaseVersion, ClassVersion: mad.ClassSubnAdm.Version(),
-		Capabilities: mad.SACapNotices | mad.SACapMulticast | mad.SACapMultiPath | mad.SACapMaskMatch,
-		Capabilities2: mad.SACap2MulticastFDBTop | mad.SACap2AliasGUIDs | mad.SACap2FullPortInfo |
-			mad.SACap2ExtendedSpeeds | mad.SACap2MulticastServices | mad.SACap2Mask2Match |
-			mad.SACap2SendOnlyFull | mad.SACap2Width2x | mad.SACap2HDR | mad.SACap2NDR,
+	versions := q.f.Dialect.NewHeader(mad.ClassSubnAdm, 0, 0, 0)
+	info := mad.ClassPortInfo{
+		BaseVersion: versions.BaseVersion, ClassVersion: versions.ClassVersion,
+		Capabilities:  mad.SACapMulticast | mad.SACapMaskMatch,
+		Capabilities2: mad.SACap2MulticastFDBTop | mad.SACap2FullPortInfo | mad.SACap2ExtendedSpeeds | mad.SACap2SendOnlyFull,
 		RespTimeValue: 16, // 268 ms
 		Redirect:      mad.ClassAddress{QP: 1, QKey: transport.GSIQKey},
 		Trap:          mad.ClassAddress{QKey: transport.GSIQKey},
-	})
+	}
+	if !q.stl() {
+		info.Capabilities |= mad.SACapNotices | mad.SACapMultiPath
+	}
+	if q.omniPath() {
+		info.Capabilities |= mad.SACapMask2
+	} else {
+		info.Capabilities2 |= mad.SACap2AliasGUIDs | mad.SACap2MulticastServices | mad.SACap2Mask2Match |
+			mad.SACap2Width2x | mad.SACap2HDR | mad.SACap2NDR
+	}
+	q.emit(&info)
 }
 
 // Evict removes all that a port registered, since it has left the fabric.

@@ -24,8 +24,7 @@ func GUIDBlock(f *fabric.Fabric, port mad.GUID, block uint8) (guids mad.GUIDBloc
 
 // guidCap is the size of an end port's GUID table.
 func (q *Query) guidCap(o owner) int {
-	var info mad.PortInfo
-	q.fetch(o, mad.AttrPortInfo, uint32(o.End.Port), &info)
+	info, _, _ := q.portInfo(o, o.End.Port)
 	return int(info.GUIDCap)
 }
 

@@ -13,7 +13,7 @@ type scale[T ~uint8] struct {
 
 var (
 	mtus = scale[mad.MTU]{
-		size:  func(m mad.MTU) int { return int(m) * btoi(m <= mad.MTU4096) },
+		size:  func(m mad.MTU) int { return int(m) * btoi(m <= mad.MTU10240) },
 		below: func(m mad.MTU) mad.MTU { return m - 1 },
 	}
 	rates = scale[mad.Rate]{
@@ -80,7 +80,24 @@ type bounds struct {
 	life mad.Selected[uint8]
 }
 
-func (b bounds) valid() bool { return mtus.valid(b.mtu) && rates.valid(b.rate) }
+func (b bounds) valid(d mad.Dialect) bool {
+	return mtus.valid(b.mtu) && rates.valid(b.rate) && (b.mtu.Selector == mad.Best || b.mtu.Value <= largestMTU[d])
+}
+
+var largestMTU = [...]mad.MTU{mad.InfiniBand: mad.MTU4096, mad.OmniPath: mad.MTU10240}
+
+// staticMbps is a link's rate as records name it. Omni-Path's drivers know four of theirs by a faster one of InfiniBand's.
+func staticMbps(s events.Signal) int {
+	mbps := s.Mbps()
+	if s.Speed >= mad.Speed12G {
+		for _, named := range [...]int{14_000, 25_000, 40_000, 56_000, 80_000} {
+			if mbps <= named && mbps > 0 {
+				return named
+			}
+		}
+	}
+	return mbps
+}
 
 func (b bounds) suit(g *events.Group) bool {
 	return mtus.suits(b.mtu, g.MTU) && rates.suits(b.rate, g.Rate) && lives.suits(b.life, g.PacketLife)

@@ -74,6 +74,17 @@ func (q *Query) ports(o owner, component mad.Mask, wanted uint8) iter.Seq[uint8]
 	}
 }
 
+// portsInUse is ports, but on Omni-Path without those that have no link.
+func (q *Query) portsInUse(o owner, component mad.Mask, wanted uint8) iter.Seq[uint8] {
+	return func(yield func(uint8) bool) {
+		for num := range q.ports(o, component, wanted) {
+			if (num == 0 || !q.omniPath() || o.node.Ports[num].Peer.Valid()) && !yield(num) {
+				return
+			}
+		}
+	}
+}
+
 // matchPorts is match for records whose port numbers mean nothing to an adapter that is asked for by LID.
 func (q *Query) matchPorts(lid mad.LID, numbers mad.Mask) {
 	if n := q.f.Node(q.f.ByLID(lid).Node); !q.has(mad.RecordLID) || n == nil || n.IsSwitch() {
@@ -87,7 +98,7 @@ func template[R any, P interface {
 	*R
 	mad.Record
 }](q *Query) (r R) {
-	mad.DecodeRecord(q.data, P(&r))
+	q.typ.Decode(q.data, P(&r))
 	return r
 }
 
@@ -98,22 +109,48 @@ func (q *Query) fetch(o owner, attribute mad.Attribute, modifier uint32, r mad.R
 	return data != nil
 }
 
+// portInfo returns a port's PortInfo in InfiniBand's words, and on Omni-Path in its own too. Neither has the M_Key.
+func (q *Query) portInfo(o owner, port uint8) (info mad.PortInfo, stl mad.STLPortInfo, ok bool) {
+	if !q.omniPath() {
+		ok = q.fetch(o, mad.AttrPortInfo, uint32(port), &info)
+	} else if ok = q.fetch(o, mad.AttrPortInfo, mad.STLPorts(port, 1), &stl) && stl.State > mad.PortDown; ok {
+		info = stl.Common()
+		info.Capabilities, info.MTUCap, info.NeighborMTU = stl.Capabilities, min(info.MTUCap, mad.MTU4096), min(info.NeighborMTU, mad.MTU4096)
+	}
+	info.MKey, info.ClientReregister, stl.MKey, stl.ClientReregister = 0, false, 0, false
+	return info, stl, ok
+}
+
+// switchInfo is portInfo for SwitchInfo.
+func (q *Query) switchInfo(o owner) (info mad.SwitchInfo, stl mad.STLSwitchInfo, ok bool) {
+	if !q.omniPath() {
+		ok = q.fetch(o, mad.AttrSwitchInfo, 0, &info)
+	} else if ok = q.fetch(o, mad.AttrSwitchInfo, 0, &stl); ok {
+		info = stl.Common()
+	}
+	return info, stl, ok
+}
+
 func blocks(entries, size int) int { return (entries + size - 1) / size }
 
 func (q *Query) nodes() {
 	want := template[mad.NodeRecord](q)
 	q.match(mad.RecordLID)
 	owners := q.among(q.f.ByPortGUID(want.Info.PortGUID))
-	if q.has(mad.RecordLID) || !q.has(mad.NodeRecordPortGUID) {
+	if q.has(mad.RecordLID) || !q.has(q.component(mad.NodeRecordPortGUID, mad.STLNodeRecordPortGUID)) {
 		owners = q.owners(want.LID)
 	}
 	for o := range owners {
-		n := o.node
-		q.emit(&mad.NodeRecord{LID: o.LID, Description: mad.NewName(n.Description()), Info: mad.NodeInfo{
-			BaseVersion: mad.BaseVersion, ClassVersion: mad.ClassSubnLID.Version(), Type: n.Type, NumPorts: n.NumPorts,
-			SystemImageGUID: n.SystemGUID, NodeGUID: n.GUID, PortGUID: o.GUID, LocalPortNum: o.End.Port,
-			PartitionCap: n.PartitionCap, DeviceID: n.DeviceID, Revision: n.Revision, VendorID: n.VendorID,
-		}})
+		q.emit(&mad.NodeRecord{LID: o.LID, Description: mad.NewName(o.node.Description()), Info: q.nodeInfo(o)})
+	}
+}
+
+func (q *Query) nodeInfo(o owner) mad.NodeInfo {
+	n, versions := o.node, q.header.Dialect().NewHeader(mad.ClassSubnLID, 0, 0, 0)
+	return mad.NodeInfo{
+		BaseVersion: versions.BaseVersion, ClassVersion: versions.ClassVersion, Type: n.Type, NumPorts: n.NumPorts,
+		SystemImageGUID: n.SystemGUID, NodeGUID: n.GUID, PortGUID: o.GUID, LocalPortNum: o.End.Port,
+		PartitionCap: n.PartitionCap, DeviceID: n.DeviceID, Revision: n.Revision, VendorID: n.VendorID,
 	}
 }
 
@@ -121,9 +158,10 @@ func (q *Query) portInfos() {
 	want := template[mad.PortInfoRecord](q)
 	var atLeast mad.PortInfo
 	ownMatch := mad.RecordLID | mad.PortInfoRecordOptions
+	capabilities := q.component(mad.PortInfoRecordCapabilities, mad.STLPortInfoRecordCapabilities)
 	if q.header.Modifier&mad.MatchCapabilityBits != 0 {
-		ownMatch |= mad.PortInfoRecordCapabilities | mad.PortInfoRecordCapabilities2
-		atLeast.Capabilities = given(q.header.Mask, mad.PortInfoRecordCapabilities, want.Info.Capabilities)
+		ownMatch |= capabilities | mad.PortInfoRecordCapabilities2
+		atLeast.Capabilities = given(q.header.Mask, capabilities, want.Info.Capabilities)
 		atLeast.Capabilities2 = given(q.header.Mask, mad.PortInfoRecordCapabilities2, want.Info.Capabilities2)
 	}
 	q.match(ownMatch)
@@ -134,8 +172,8 @@ func (q *Query) portInfos() {
 		}
 		for r.Port = range q.ports(o, mad.PortInfoRecordPort, want.Port) {
 			info := &r.Info
-			if !q.fetch(o, mad.AttrPortInfo, uint32(r.Port), info) ||
-				!info.Capabilities.Has(atLeast.Capabilities) || atLeast.Capabilities2&^info.Capabilities2 != 0 {
+			var ok bool
+			if *info, r.STL, ok = q.portInfo(o, r.Port); !ok || !info.Capabilities.Has(atLeast.Capabilities) || atLeast.Capabilities2&^info.Capabilities2 != 0 {
 				continue
 			}
 			if r.Options&mad.OptionExtendedSpeeds == 0 && info.Speed(o.Capabilities) > mad.QDR {
@@ -144,7 +182,7 @@ func (q *Query) portInfos() {
 				info.LinkSpeedActive, info.LinkSpeedEnabled = qdr, info.LinkSpeedEnabled|qdr
 				info.LinkSpeedSupported |= qdr
 			}
-			r.LID, info.MKey, info.ClientReregister = o.LID, 0, false
+			r.LID = o.LID
 			q.emit(&r)
 		}
 	}
@@ -153,8 +191,11 @@ func (q *Query) portInfos() {
 func (q *Query) switchInfos() {
 	q.match(mad.RecordLID)
 	for o := range q.owners(template[mad.SwitchInfoRecord](q).LID) {
-		if r := (mad.SwitchInfoRecord{LID: o.LID}); o.node.IsSwitch() && q.fetch(o, mad.AttrSwitchInfo, 0, &r.Info) {
-			q.emit(&r)
+		if !o.node.IsSwitch() {
+			continue
+		}
+		if info, stl, ok := q.switchInfo(o); ok {
+			q.emit(&mad.SwitchInfoRecord{LID: o.LID, Info: info, STL: stl})
 		}
 	}
 }
@@ -163,7 +204,12 @@ func (q *Query) managers() {
 	q.match(mad.RecordLID)
 	for o := range q.owners(template[mad.SMInfoRecord](q).LID) {
 		manages := o.Capabilities.Has(mad.CapIsSM) || o.GUID == q.f.Manager.Claimed.PortGUID
-		if r := (mad.SMInfoRecord{LID: o.LID}); manages && q.fetch(o, mad.AttrSMInfo, 0, &r.Info) {
+		if !manages {
+			continue
+		}
+		if data := q.read(o.End, mad.AttrSMInfo, 0); data != nil {
+			r := mad.SMInfoRecord{LID: o.LID}
+			q.f.Dialect.Decode(&r.Info, data)
 			r.Info.SMKey = 0
 			q.emit(&r)
 		}
@@ -172,9 +218,10 @@ func (q *Query) managers() {
 
 func (q *Query) links() {
 	want := template[mad.LinkRecord](q)
-	q.match(mad.LinkFromLID | mad.LinkToLID)
+	toLID := q.component(mad.LinkToLID, mad.STLLinkToLID)
+	q.match(mad.LinkFromLID | toLID)
 	to := q.f.ByLID(want.ToLID)
-	inward := q.has(mad.LinkToLID) && !q.has(mad.LinkFromLID)
+	inward := q.has(toLID) && !q.has(mad.LinkFromLID)
 	owners := q.among(to)
 	if !inward {
 		owners = q.owners(want.FromLID)
@@ -186,20 +233,25 @@ func (q *Query) links() {
 			case !near.node.IsSwitch() && num != near.End.Port, far.LID == 0, !q.sees(far.Port):
 			case inward:
 				q.emit(&mad.LinkRecord{FromLID: far.LID, FromPort: p.Peer.Port, ToPort: num, ToLID: near.LID})
-			case !q.has(mad.LinkToLID) || far.End == to:
+			case !q.has(toLID) || far.End == to:
 				q.emit(&mad.LinkRecord{FromLID: near.LID, FromPort: num, ToPort: p.Peer.Port, ToLID: far.LID})
 			}
 		}
 	}
 }
 
+// linearTables serves the table of ports, and that of port groups.
 func (q *Query) linearTables() {
 	q.match(mad.RecordLID)
 	for o := range q.owners(template[mad.LFTRecord](q).LID) {
 		r := mad.LFTRecord{LID: o.LID}
-		for block := range slices.Chunk(o.node.LFT, mad.LFTBlockSize) {
+		table, record := o.node.LFT, mad.Record(&r)
+		if q.header.Attribute == mad.AttrPortGroupFTRecord {
+			table, record = o.node.PortGroups.Table, (*mad.PortGroupFTRecord)(&r)
+		}
+		for block := range slices.Chunk(table, mad.LFTBlockSize) {
 			copy(r.Ports[:], block.Resized(mad.LFTBlockSize))
-			q.emit(&r)
+			q.emit(record)
 			r.Block++
 		}
 	}
@@ -213,10 +265,21 @@ func (q *Query) multicastTables() {
 			continue
 		}
 		top := slices.Max(slices.Collect(maps.Keys(table)))
-		for block := 0; block <= mad.MFTBlockOf(top) && q.status == mad.StatusOK; block++ {
-			for position := range o.node.MFTPositions() {
-				masks := table.Block(block, position)
-				q.emit(&mad.MFTRecord{LID: o.LID, Block: uint16(block), Position: uint8(position), Masks: masks})
+		size, positions := mad.MFTBlockSize, o.node.MFTPositions()
+		if q.stl() {
+			size, positions = mad.PortMaskBlockSize, int(o.node.NumPorts)/mad.PortMaskPositionSize+1
+		}
+		for block := 0; block*size <= int(top-mad.MinMulticastLID) && q.status == mad.StatusOK; block++ {
+			for position := range positions {
+				r := mad.MFTRecord{LID: o.LID, Block: uint16(block), Position: uint8(position)}
+				if q.stl() {
+					for i := range r.STL {
+						r.STL[i] = table[mad.MinMulticastLID+mad.LID(block*size+i)][position]
+					}
+				} else {
+					r.Masks = table.Block(block, position)
+				}
+				q.emit(&r)
 			}
 		}
 	}
@@ -230,16 +293,20 @@ func (q *Query) pkeyTables() {
 	q.matchPorts(want.LID, mad.PKeyRecordPort)
 	const size = len(mad.PKeyBlock{})
 	for o := range q.owners(want.LID) {
-		for port := range q.ports(o, mad.PKeyRecordPort, want.Port) {
+		for port := range q.portsInUse(o, mad.PKeyRecordPort, want.Port) {
 			external := port != o.End.Port
 			room := mad.SwitchInfo{PartitionEnforcementCap: o.node.PartitionCap}
 			if external {
-				q.fetch(o, mad.AttrSwitchInfo, 0, &room)
+				room, _, _ = q.switchInfo(o)
 			}
 			for block := range blocks(int(room.PartitionEnforcementCap), size) {
 				r := mad.PKeyRecord{LID: o.LID, Port: port, Block: uint16(block)}
 				copy(r.PKeys[:], o.PKeys[min(block*size, len(o.PKeys)):])
-				if !external || q.fetch(o, mad.AttrPKeyTable, mad.PKeyModifier(port, block), &r.PKeys) {
+				modifier := mad.PKeyModifier(port, block)
+				if q.omniPath() {
+					modifier = mad.STLPKeyModifier(port, block, 1)
+				}
+				if !external || q.fetch(o, mad.AttrPKeyTable, modifier, &r.PKeys) {
 					q.emit(&r)
 				}
 			}
@@ -247,7 +314,15 @@ func (q *Query) pkeyTables() {
 	}
 }
 
+// onlyInfiniBand refuses a record that no device of Omni-Path has.
+func (q *Query) onlyInfiniBand() {
+	if q.omniPath() {
+		q.fail(mad.StatusBadVersion)
+	}
+}
+
 func (q *Query) laneMaps() {
+	q.onlyInfiniBand()
 	want := template[mad.SLToVLRecord](q)
 	q.matchPorts(want.LID, mad.SLToVLRecordInPort|mad.SLToVLRecordOutPort)
 	for o := range q.owners(want.LID) {
@@ -266,6 +341,7 @@ func (q *Query) laneMaps() {
 }
 
 func (q *Query) arbitrationTables() {
+	q.onlyInfiniBand()
 	want := template[mad.VLArbitrationRecord](q)
 	q.matchPorts(want.LID, mad.VLArbitrationRecordPort)
 	for o := range q.owners(want.LID) {

@@ -89,7 +89,7 @@ func (q *Query) newGroup(r *mad.MCMemberRecord, end fabric.End) *events.Group {
 	// What the port cannot carry is refused, with its reason, when it comes to join.
 	want, link := q.memberBounds(r), q.f.Port(end).Signal
 	g.MTU, _ = mtus.fit(want.mtu, link.MTU)
-	g.Rate, _ = rates.fit(want.rate, mad.RateOf(link.Mbps()))
+	g.Rate, _ = rates.fit(want.rate, mad.RateOf(staticMbps(link)))
 	g.PacketLife, _ = lives.fit(want.life, q.options.PacketLife)
 
 	room := q.admin.capacity(q.f)

@@ -21,6 +21,7 @@ func (q *Query) subscribe() {
 	}
 	s := events.Subscription{
 		Client: q.client(q.end), Info: asked, Trusted: q.privileged, SL: q.From.SL, PKeyIndex: q.From.PKeyIndex,
+		Format: q.header.Dialect(),
 	}
 	if q.From.GRH.Present {
 		s.GID = q.From.GRH.GID
@@ -62,7 +63,7 @@ func (q *Query) subscriptions() {
 	}
 	for _, s := range q.f.AllSubscriptions() {
 		if end := q.f.ByPortGUID(s.PortGUID); end.Valid() && q.sees(q.f.Port(end)) {
-			r := mad.InformInfoRecord{SubscriberGID: q.gid(s.PortGUID), Enum: s.Enum, Info: s.Info}
+			r := mad.InformInfoRecord{SubscriberGID: q.gid(s.PortGUID), SubscriberLID: q.f.Port(end).LID, Enum: s.Enum, Info: s.Info}
 			if !q.trusted() {
 				r.Info.QP = 0
 			}
@@ -158,7 +159,7 @@ func (n *Notice) Report(f *fabric.Fabric, s *events.Subscription, tid uint64) (t
 	if s.GID != (mad.GID{}) {
 		to.GRH = transport.GRH{Present: true, GID: s.GID, HopLimit: 1}
 	}
-	b := mad.NewSARequest(mad.Report, &n.Notice, 0, 0)
+	b := s.Format.RecordType(mad.AttrNotice).Request(mad.Report, new(n.In(s.Format)), 0, 0)
 	binary.BigEndian.PutUint64(b[8:], tid)
-	return transport.Packet{Address: to, MAD: b}, true
+	return transport.Packet{Address: Towards(f, to), MAD: b}, true
 }

@@ -30,7 +30,7 @@ func memberRecord(g *events.Group, port mad.GID, state mad.JoinState, proxy bool
 func (q *Query) members() {
 	r := template[mad.MCMemberRecord](q)
 	want := q.memberBounds(&r)
-	if !want.valid() {
+	if !want.valid(q.f.Dialect) {
 		q.fail(mad.StatusRequestInvalid)
 	}
 	const selected = mad.MemberMTUSelector | mad.MemberMTU | mad.MemberRateSelector | mad.MemberRate |
@@ -71,7 +71,7 @@ func (q *Query) memberRequest() (r mad.MCMemberRecord, end fabric.End, ok bool) 
 		q.fail(mad.StatusInsufficientComponents)
 	case !q.local(r.PortGID):
 		q.fail(mad.StatusInvalidGID)
-	case !end.Valid() || !q.sees(q.f.Port(end)) || r.JoinState == 0 || !q.memberBounds(&r).valid():
+	case !end.Valid() || !q.sees(q.f.Port(end)) || r.JoinState == 0 || !q.memberBounds(&r).valid(q.f.Dialect):
 		q.fail(mad.StatusRequestInvalid)
 	}
 	return r, end, q.status == mad.StatusOK
@@ -137,8 +137,8 @@ func (q *Query) unfit(r *mad.MCMemberRecord, g *events.Group, p *fabric.Port) st
 		return fmt.Sprintf("it has P_Keys %v, and the group's is %v", p.PKeys, g.PKey)
 	case p.MTU < g.MTU:
 		return fmt.Sprintf("its MTU is %v, and the group's is %v", p.MTU, g.MTU)
-	case p.Mbps() < g.Rate.Mbps():
-		return fmt.Sprintf("its rate is %v, and the group's is %v", mad.RateOf(p.Mbps()), g.Rate)
+	case staticMbps(p.Signal) < g.Rate.Mbps():
+		return fmt.Sprintf("its rate is %v, and the group's is %v", mad.RateOf(staticMbps(p.Signal)), g.Rate)
 	case !mtus.suits(want.mtu, g.MTU):
 		return fmt.Sprintf("it asks for an MTU of %v %v, and the group's is %v", r.MTU.Selector, r.MTU.Value, g.MTU)
 	case !rates.suits(want.rate, g.Rate):

@@ -37,7 +37,7 @@ func (q *Query) pathRequest(r *mad.PathRecord, mask mad.Mask) pathRequest {
 		TrafficClass: given(mask, mad.PathTrafficClass, r.TrafficClass), QoSClass: given(mask, mad.PathQoSClass, r.QoSClass),
 		PKey: given(mask, mad.PathPKey, r.PKey), SL: given(mask, mad.PathSL, r.SL),
 	}
-	if !want.valid() {
+	if !want.valid(q.f.Dialect) {
 		q.fail(mad.StatusRequestInvalid)
 	}
 	return want
@@ -167,7 +167,12 @@ func (q *Query) path(want *pathRequest, from, to *pathEnd, n mad.LID) {
 // partition returns a key with which two ports may talk, and that the requester may know of,
 // or 0; and the rule that gives such a path its level, if one does.
 func (q *Query) partition(want *pathRequest, from, to *owner) (mad.PKey, *policy.Rule) {
-	for _, key := range from.PKeys {
+	keys := from.PKeys
+	if q.omniPath() {
+		var room [16]mad.PKey
+		keys = dataFirst(room[:0], keys)
+	}
+	for _, key := range keys {
 		asked := want.mask.Has(mad.PathPKey)
 		switch {
 		case key.Partition() == 0, asked && key.Partition() != want.PKey.Partition():
@@ -183,6 +188,21 @@ func (q *Query) partition(want *pathRequest, from, to *owner) (mad.PKey, *policy
 		}
 	}
 	return 0, nil
+}
+
+// dataFirst lists an Omni-Path port's keys with those for management last, and of these the full one first.
+func dataFirst(ordered, keys []mad.PKey) []mad.PKey {
+	for _, key := range keys {
+		if key.Partition() != mad.FullManagementPKey.Partition() {
+			ordered = append(ordered, key)
+		}
+	}
+	for _, key := range [...]mad.PKey{mad.FullManagementPKey, mad.LimitedManagementPKey} {
+		if slices.Contains(keys, key) {
+			ordered = append(ordered, key)
+		}
+	}
+	return ordered
 }
 
 // groupPath answers for a multicast destination.
@@ -257,7 +277,7 @@ type leg struct {
 // time is spent waiting for memory, so it reads together whatever it can: the two legs take
 // their steps in turn, and their last steps, at switches that are known, are taken first.
 func walk(f *fabric.Fabric, from, to *owner, slid, dlid mad.LID) (out, back leg) {
-	out = leg{lid: dlid, goal: to.End, leaf: to.Peer.Node, mtu: mad.MTU4096, mbps: math.MaxInt}
+	out = leg{lid: dlid, goal: to.End, leaf: to.Peer.Node, mtu: largestMTU[f.Dialect], mbps: math.MaxInt}
 	out.narrow(from.Signal)
 	out.narrow(to.Signal)
 	if from.End == to.End {
@@ -310,7 +330,7 @@ func (l *leg) narrow(s events.Signal) {
 	if l.signal = s; s.MTU != 0 {
 		l.mtu = min(l.mtu, s.MTU)
 	}
-	if mbps := s.Mbps(); mbps != 0 {
+	if mbps := staticMbps(s); mbps != 0 {
 		l.mbps = min(l.mbps, mbps)
 	}
 }

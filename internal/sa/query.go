@@ -37,6 +37,7 @@ type Query struct {
 	end        fabric.End   // the requester
 	port       *fabric.Port // the requester
 	privileged bool
+	oversees   bool // a full member of Omni-Path's management partition
 	typ        *mad.RecordType
 	filter     mad.Filter
 	steps      int
@@ -77,15 +78,18 @@ func (q *Query) run(f *fabric.Fabric, steps int) []byte {
 	if !q.end.Valid() || f.Manager.Claimed == nil {
 		return nil
 	}
-	q.port, q.typ = f.Port(q.end), mad.RecordTypeFor(h.Attribute)
-	q.privileged = q.trusted() && (h.SMKey != PublicKey || q.port.GUID == f.Manager.Claimed.PortGUID)
+	q.port, q.typ = f.Port(q.end), h.Dialect().RecordType(h.Attribute)
+	q.privileged = h.SMKey != 0 && (h.SMKey != PublicKey || q.port.GUID == f.Manager.Claimed.PortGUID)
+	q.oversees = q.omniPath() && slices.Contains(q.port.PKeys, mad.FullManagementPKey)
 	q.reply = append(q.reply[:0], make([]byte, mad.SAHeaderSize)...)
 	changes := h.Method == mad.Set || h.Method == mad.Delete
-	switch serve := handler(h.Method, h.Attribute); {
-	case h.BaseVersion != mad.BaseVersion || h.ClassVersion != mad.ClassSubnAdm.Version():
+	switch serve := handler(&h.Header); {
+	case !q.understood():
 		q.fail(mad.StatusBadVersion)
 	case serve == nil:
 		q.fail(mad.StatusBadAttribute)
+	case q.typ == nil:
+		q.fail(mad.StatusBadVersion) // the record exists in the other format only
 	case !changes:
 		serve(q)
 	case q.admin.changes.spent(q.port.GUID, q.admin.manager.Now()):
@@ -98,9 +102,31 @@ func (q *Query) run(f *fabric.Fabric, steps int) []byte {
 	return q.finish()
 }
 
+// understood reports whether the request is in InfiniBand's format, or else in the fabric's own.
+func (q *Query) understood() bool {
+	h := &q.header
+	known := h.Dialect().NewHeader(h.Class, 0, 0, 0)
+	return h.BaseVersion == known.BaseVersion && h.ClassVersion == known.ClassVersion && (!q.stl() || q.omniPath())
+}
+
+// omniPath tells of the fabric, and stl of the request's format.
+func (q *Query) omniPath() bool { return q.f.Dialect == mad.OmniPath }
+func (q *Query) stl() bool      { return q.header.Dialect() == mad.OmniPath }
+
+// component picks a mask by the request's format.
+func (q *Query) component(infiniBand, stl mad.Mask) mad.Mask {
+	if q.stl() {
+		return stl
+	}
+	return infiniBand
+}
+
 // finish puts the header before the records.
 func (q *Query) finish() []byte {
 	h := q.header
+	if h.Method == mad.GetTraceTable {
+		h.Method = mad.GetTable // which lends it its response
+	}
 	table := h.Method == mad.GetTable || h.Method == mad.GetMulti
 	if !table && q.records == 0 {
 		q.fail(mad.StatusNoRecords)
@@ -119,7 +145,7 @@ func (q *Query) finish() []byte {
 	}
 	if table {
 		h.RMPP = mad.WholeRMPP()
-	} else {
+	} else if !q.stl() || q.status != mad.StatusOK {
 		q.reply = append(q.reply, make([]byte, mad.Size-len(q.reply))...)
 	}
 	h.Encode(q.reply)
@@ -156,7 +182,7 @@ func (q *Query) emit(r mad.Record) {
 		return
 	}
 	room := q.room()
-	if mad.EncodeRecord(room, r); q.filter.Matches(room) {
+	if q.typ.Encode(room, r); q.filter.Matches(room) {
 		q.keep()
 	}
 }
@@ -200,7 +226,10 @@ func (q *Query) read(at fabric.End, attribute mad.Attribute, modifier uint32) []
 func (q *Query) record(body events.Body) { q.admin.manager.Record(body) }
 
 // trusted reports whether the request presents the SA_Key. One with a wrong key never gets this far.
-func (q *Query) trusted() bool { return q.header.SMKey != 0 }
+// Omni-Path's tools present none: there, a port that may manage stands as if it had the public one.
+func (q *Query) trusted() bool {
+	return q.header.SMKey != 0 || q.oversees && q.options.Key == PublicKey
+}
 
 // sees reports whether the requester may learn of an end port.
 func (q *Query) sees(p *fabric.Port) bool {
@@ -208,7 +237,9 @@ func (q *Query) sees(p *fabric.Port) bool {
 }
 
 // within reports whether the requester may learn of what belongs to a partition.
-func (q *Query) within(key mad.PKey) bool { return q.privileged || belongs(q.port.PKeys, key) }
+func (q *Query) within(key mad.PKey) bool {
+	return q.privileged || q.oversees || belongs(q.port.PKeys, key)
+}
 
 // controls reports whether the requester may change what an end port has registered.
 func (q *Query) controls(end fabric.End) bool { return end == q.end || q.privileged }

@@ -6,6 +6,22 @@ package mad
 // RecordLID is the first component of each of them.
 const RecordLID Mask = 1
 
+// lid moves a record's LID, which Omni-Path widens.
+func (c *cursor) lid(l *LID) {
+	if c.stl {
+		c.wideLID(l)
+	} else {
+		field(c, l, 16)
+	}
+}
+
+// paddedLID moves a record's LID, and as many reserved bits.
+func (c *cursor) paddedLID(l *LID) {
+	start := c.bit
+	c.lid(l)
+	c.reserved(c.bit - start)
+}
+
 // Name is a node's description or a service's name, padded with zeros.
 type Name [64]byte
 
@@ -42,9 +58,11 @@ const (
 )
 
 func (r *NodeRecord) layout(c *cursor) {
-	field(c, &r.LID, 16)
-	c.reserved(16)
-	r.Info.layout(c)
+	if c.paddedLID(&r.LID); c.stl {
+		r.Info.stlLayout(c)
+	} else {
+		r.Info.layout(c)
+	}
 	c.octets(r.Description[:])
 }
 
@@ -53,6 +71,7 @@ type PortInfoRecord struct {
 	LID           LID
 	Port, Options uint8
 	Info          PortInfo
+	STL           STLPortInfo `json:"-"` // what Omni-Path's layout has in its place
 }
 
 // Components of a PortInfoRecord.
@@ -72,22 +91,28 @@ const (
 )
 
 func (r *PortInfoRecord) layout(c *cursor) {
-	field(c, &r.LID, 16)
+	c.lid(&r.LID)
 	field(c, &r.Port, 8)
-	field(c, &r.Options, 8)
-	r.Info.layout(c)
+	if field(c, &r.Options, 8); c.stl {
+		r.stlLayout(c)
+	} else {
+		r.Info.layout(c)
+	}
 }
 
 // SwitchInfoRecord is the SwitchInfo of one switch.
 type SwitchInfoRecord struct {
 	LID  LID
 	Info SwitchInfo
+	STL  STLSwitchInfo `json:"-"` // what Omni-Path's layout has in its place
 }
 
 func (r *SwitchInfoRecord) layout(c *cursor) {
-	field(c, &r.LID, 16)
-	c.reserved(16)
-	r.Info.layout(c)
+	if c.paddedLID(&r.LID); c.stl {
+		r.stlLayout(c)
+	} else {
+		r.Info.layout(c)
+	}
 }
 
 // LinkRecord is one direction of a link.
@@ -106,10 +131,12 @@ const (
 )
 
 func (r *LinkRecord) layout(c *cursor) {
-	field(c, &r.FromLID, 16)
+	c.lid(&r.FromLID)
 	field(c, &r.FromPort, 8)
-	field(c, &r.ToPort, 8)
-	field(c, &r.ToLID, 16)
+	if field(c, &r.ToPort, 8); c.stl {
+		c.reserved(16)
+	}
+	c.lid(&r.ToLID)
 }
 
 // SMInfoRecord is the SMInfo of one subnet manager.
@@ -119,9 +146,11 @@ type SMInfoRecord struct {
 }
 
 func (r *SMInfoRecord) layout(c *cursor) {
-	field(c, &r.LID, 16)
-	c.reserved(16)
-	r.Info.layout(c)
+	if c.paddedLID(&r.LID); c.stl {
+		r.Info.stlLayout(c)
+	} else {
+		r.Info.layout(c)
+	}
 }
 
 // LFTRecord is one block of a linear forwarding table.
@@ -135,9 +164,13 @@ type LFTRecord struct {
 const LFTRecordBlock Mask = 1 << 1
 
 func (r *LFTRecord) layout(c *cursor) {
-	field(c, &r.LID, 16)
-	field(c, &r.Block, 16)
-	c.reserved(32)
+	if c.lid(&r.LID); c.stl {
+		c.reserved(14)
+		field(c, &r.Block, 18)
+	} else {
+		field(c, &r.Block, 16)
+		c.reserved(32)
+	}
 	c.octets(r.Ports[:])
 }
 
@@ -147,10 +180,14 @@ type MFTRecord struct {
 	Position uint8
 	Block    uint16
 	Masks    MFTBlock
+	STL      PortMaskBlock `json:"-"` // what Omni-Path's layout has in its place
 }
 
 func (r *MFTRecord) layout(c *cursor) {
-	field(c, &r.LID, 16)
+	if c.lid(&r.LID); c.stl {
+		r.stlLayout(c)
+		return
+	}
 	field(c, &r.Position, 4)
 	c.reserved(3)
 	field(c, &r.Block, 9)
@@ -173,10 +210,10 @@ const (
 )
 
 func (r *PKeyRecord) layout(c *cursor) {
-	field(c, &r.LID, 16)
+	c.lid(&r.LID)
 	field(c, &r.Block, 16)
 	field(c, &r.Port, 8)
-	c.reserved(24)
+	c.reserved(64 - c.bit)
 	r.PKeys.layout(c)
 }
 

@@ -8,6 +8,7 @@ type cursor struct {
 	wire    []byte
 	bit     uint
 	writing bool
+	stl     bool    // for a record that has a layout in each dialect
 	spans   *[]span // if set, collects where each component lies
 }
 

@@ -77,7 +77,7 @@ func (n *Notice) Decode(b []byte) {
 
 // Encode writes as much of the attribute as fits in b, whichever form it came in.
 func (n *Notice) Encode(b []byte) {
-	ib := n.in(InfiniBand)
+	ib := n.In(InfiniBand)
 	ib.layout(writer(b))
 }
 
@@ -89,6 +89,11 @@ func (n *Notice) kind(c *cursor) {
 }
 
 func (n *Notice) layout(c *cursor) {
+	if c.stl {
+		n.Dialect = OmniPath
+		n.stlLayout(c)
+		return
+	}
 	n.kind(c)
 	field(c, &n.IssuerLID, 16)
 	c.flag(&n.Toggle)

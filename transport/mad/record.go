@@ -35,6 +35,7 @@ type Record interface{ layout(*cursor) }
 type RecordType struct {
 	Name      string
 	Attribute Attribute
+	Dialect   Dialect
 	Size      int // on the wire, padded to a multiple of 8; without GIDs for a MultiPathRecord
 
 	goType     reflect.Type
@@ -65,9 +66,13 @@ var recordTypes = []*RecordType{
 }
 
 func describe(attribute Attribute, empty Record) *RecordType {
+	return InfiniBand.describe(attribute, empty)
+}
+
+func (d Dialect) describe(attribute Attribute, empty Record) *RecordType {
 	goType := reflect.TypeOf(empty)
-	t := &RecordType{Name: goType.Elem().Name(), Attribute: attribute, goType: goType}
-	c := &cursor{spans: &t.spans}
+	t := &RecordType{Name: goType.Elem().Name(), Attribute: attribute, Dialect: d, goType: goType}
+	c := &cursor{spans: &t.spans, stl: d == OmniPath}
 	empty.layout(c)
 	t.Size, t.fieldMasks = padded(c.bit), sync.OnceValue(t.probeFields)
 	return t
@@ -75,22 +80,29 @@ func describe(attribute Attribute, empty Record) *RecordType {
 
 func padded(bits uint) int { return int(bits+63) / 64 * 8 }
 
-// RecordTypes lists every type of record.
+// RecordTypes lists InfiniBand's types of record.
 func RecordTypes() []*RecordType { return slices.Clone(recordTypes) }
 
-// RecordTypeFor returns the type that an attribute ID stands for, or nil.
-func RecordTypeFor(attribute Attribute) *RecordType {
-	return findType(func(t *RecordType) bool { return t.Attribute == attribute })
+// RecordTypeFor returns the type that an attribute ID stands for on InfiniBand, or nil.
+func RecordTypeFor(attribute Attribute) *RecordType { return InfiniBand.RecordType(attribute) }
+
+// RecordType returns the type that an attribute ID stands for in the dialect, or nil.
+func (d Dialect) RecordType(attribute Attribute) *RecordType {
+	types := recordTypes
+	if d == OmniPath {
+		types = stlRecordTypes
+	}
+	return findType(types, func(t *RecordType) bool { return t.Attribute == attribute })
 }
 
-// RecordTypeOf returns the type of r, or nil if r only travels in SMPs.
+// RecordTypeOf returns InfiniBand's type of r, or nil if it has none.
 func RecordTypeOf(r Record) *RecordType {
-	return findType(func(t *RecordType) bool { return t.goType == reflect.TypeOf(r) })
+	return findType(recordTypes, func(t *RecordType) bool { return t.goType == reflect.TypeOf(r) })
 }
 
-func findType(is func(*RecordType) bool) *RecordType {
-	if i := slices.IndexFunc(recordTypes, is); i >= 0 {
-		return recordTypes[i]
+func findType(types []*RecordType, is func(*RecordType) bool) *RecordType {
+	if i := slices.IndexFunc(types, is); i >= 0 {
+		return types[i]
 	}
 	return nil
 }
@@ -104,18 +116,33 @@ func DecodeRecord(b []byte, r Record) { r.layout(reader(b)) }
 // EncodeRecord writes as much of r as fits in b.
 func EncodeRecord(b []byte, r Record) { r.layout(writer(b)) }
 
-// NewSARequest builds a whole MAD, but for its transaction ID and key, that carries r.
+// Decode reads r from b, in the type's dialect.
+func (t *RecordType) Decode(b []byte, r Record) {
+	r.layout(&cursor{wire: b, stl: t.Dialect == OmniPath})
+}
+
+// Encode writes as much of r as fits in b, in the type's dialect.
+func (t *RecordType) Encode(b []byte, r Record) {
+	r.layout(&cursor{wire: b, writing: true, stl: t.Dialect == OmniPath})
+}
+
+// NewSARequest is Request for InfiniBand's type of r.
 func NewSARequest(method Method, r Record, mask Mask, modifier uint32) []byte {
-	t, measure := RecordTypeOf(r), writer(nil)
+	return RecordTypeOf(r).Request(method, r, mask, modifier)
+}
+
+// Request builds a whole MAD, but for its transaction ID and key, that carries r.
+func (t *RecordType) Request(method Method, r Record, mask Mask, modifier uint32) []byte {
+	measure := &cursor{writing: true, stl: t.Dialect == OmniPath}
 	r.layout(measure)
-	h := SAHeader{Header: NewHeader(ClassSubnAdm, method, t.Attribute, modifier), Offset: uint16(t.Size / 8), Mask: mask}
-	size := max(Size, SAHeaderSize+padded(measure.bit))
+	h := SAHeader{Header: t.Dialect.NewHeader(ClassSubnAdm, method, t.Attribute, modifier), Offset: uint16(t.Size / 8), Mask: mask}
+	size := max(Size, SAHeaderSize+max(t.Size, padded(measure.bit)))
 	if method == GetMulti {
 		h.RMPP, size = WholeRMPP(), SAHeaderSize+padded(measure.bit)
 	}
 	b := make([]byte, size)
 	h.Encode(b)
-	EncodeRecord(b[SAHeaderSize:], r)
+	t.Encode(b[SAHeaderSize:], r)
 	return b
 }
 
@@ -135,7 +162,7 @@ func (t *RecordType) Records(response []byte) ([]Record, error) {
 	var records []Record
 	for ; stride > 0 && len(data) >= stride; data = data[stride:] {
 		r := t.New()
-		DecodeRecord(data[:stride], r)
+		t.Decode(data[:stride], r)
 		records = append(records, r)
 	}
 	return records, nil

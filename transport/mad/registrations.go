@@ -161,12 +161,15 @@ const ClassManager = 4
 
 func (r *InformInfo) layout(c *cursor) {
 	c.octets(r.GID[:])
-	field(c, &r.FirstLID, 16)
-	field(c, &r.LastLID, 16)
-	c.reserved(16)
+	c.lid(&r.FirstLID)
+	if c.lid(&r.LastLID); !c.stl {
+		c.reserved(16)
+	}
 	field(c, &r.Generic, 8)
 	field(c, &r.Subscribe, 8)
-	field(c, &r.Type, 16)
+	if field(c, &r.Type, 16); c.stl {
+		c.reserved(16)
+	}
 	field(c, &r.Number, 16)
 	field(c, &r.QP, 24)
 	c.reserved(3)
@@ -178,13 +181,18 @@ func (r *InformInfo) layout(c *cursor) {
 // InformInfoRecord is one subscription. Enum tells those of one subscriber apart.
 type InformInfoRecord struct {
 	SubscriberGID GID
+	SubscriberLID LID // Omni-Path has this instead
 	Enum          uint16
 	Info          InformInfo
 }
 
 func (r *InformInfoRecord) layout(c *cursor) {
-	c.octets(r.SubscriberGID[:])
+	if c.stl {
+		c.lid(&r.SubscriberLID)
+	} else {
+		c.octets(r.SubscriberGID[:])
+	}
 	field(c, &r.Enum, 16)
-	c.reserved(48)
+	c.reserved(64 - c.bit%64)
 	r.Info.layout(c)
 }

@@ -99,6 +99,7 @@ type ClassAddress struct {
 // What a subnet administrator's ClassPortInfo may offer in Capabilities.
 const (
 	SACapNotices   = 1 << 1
+	SACapMask2     = 1 << 2 // Capabilities2 counts; only Omni-Path needs to be told
 	SACapMulticast = 1 << 9
 	SACapMultiPath = 1 << 10
 	SACapMaskMatch = 1 << 13 // see MatchCapabilityBits
@@ -124,6 +125,10 @@ func (p *ClassPortInfo) layout(c *cursor) {
 	field(c, &p.Capabilities, 16)
 	field(c, &p.Capabilities2, 27)
 	field(c, &p.RespTimeValue, 5)
+	if c.stl {
+		p.stlAddresses(c)
+		return
+	}
 	p.Redirect.layout(c)
 	p.Trap.layout(c)
 }

@@ -14,12 +14,12 @@ func (n *Notice) DecodeSTL(b []byte) {
 
 // EncodeSTL writes Omni-Path's form of the attribute to b, whichever form it came in.
 func (n *Notice) EncodeSTL(b []byte) {
-	stl := n.in(OmniPath)
+	stl := n.In(OmniPath)
 	stl.stlLayout(writer(b))
 }
 
-// in lays a generic notice's details out for a dialect. A vendor's data stays as it is.
-func (n Notice) in(d Dialect) Notice {
+// In lays a generic notice's details out for a dialect. A vendor's data stays as it is.
+func (n Notice) In(d Dialect) Notice {
 	if n.Dialect != d && n.Generic {
 		details := n.Details()
 		n.Dialect, n.Data = d, [len(n.Data)]byte{}
