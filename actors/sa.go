@@ -112,7 +112,7 @@ func (a *administrator) receive(header *mad.Header, packet transport.Packet) {
 }
 
 func (a *administrator) reply(to transport.Address, reply []byte) {
-	if reply == nil || a.stopped || a.port.Send(transport.Packet{Address: sa.Towards(a.model, to), MAD: reply}) != nil {
+	if reply == nil || a.stopped || a.port.Send(transport.Packet{Address: to, MAD: reply}) != nil {
 		a.stats.Unanswered++
 	}
 }

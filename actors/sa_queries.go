@@ -38,6 +38,7 @@ type query struct {
 	requester fabric.End
 	snapshot  *fabric.Fabric
 	missing   []sa.Reading
+	singly    map[mad.GUID]bool // nodes that have refused an Aggregate
 	reading   int
 	failed    bool
 	arrived   time.Time
@@ -68,6 +69,7 @@ func (s *queries) work() {
 		case len(s.fresh) > 0 && s.begun < maxBegun:
 			q = shift(&s.fresh)
 			q.snapshot = s.model.Snapshot()
+			q.singly = map[mad.GUID]bool{}
 			s.begun++
 		default:
 			return
@@ -112,8 +114,7 @@ func (s *queries) gather(q *query) {
 			s.loop.After(0, func() { q.reading--; s.gather(q) })
 			return
 		}
-		s.read(q, q.missing[0])
-		q.missing = q.missing[1:]
+		s.read(q)
 	}
 	switch {
 	case q.reading > 0:
@@ -126,23 +127,66 @@ func (s *queries) gather(q *query) {
 	s.work()
 }
 
-// read goes round the device's actor, whose jobs must not wait for a host's curiosity.
-func (s *queries) read(q *query, r sa.Reading) {
+// read supplies the first of the missing readings, or asks for it along with those that fit in the same SMP.
+// It goes round the device's actor, whose jobs must not wait for a host's curiosity.
+func (s *queries) read(q *query) {
+	r := q.missing[0]
 	dev := s.discovery.devices[r.Node]
 	if data := s.Cached(r); data != nil || dev == nil || int(r.Port) >= len(dev.sockets) || dev.agent(r.Port) == nil || r.Attribute == mad.AttrPortInfo {
 		q.Supply(r, data)
+		q.missing = q.missing[1:]
 		return
 	}
+	request := &dispatch.Request{Device: dev.agent(r.Port), Method: mad.Get, Attribute: r.Attribute, Modifier: r.Modifier, Priority: dispatch.Background}
+	count := 1
+	if s.wire() == mad.OmniPath && !q.singly[r.Node] {
+		if data, n := aggregate(q.missing); n > 1 {
+			request.Attribute, request.Modifier, request.Data, count = mad.AttrAggregate, uint32(n), data, n
+		}
+	}
+	asked := q.missing[:count]
+	request.Done = func(data []byte, err error) {
+		q.take(asked, bytes.Clone(data), err)
+		q.reading--
+		s.gather(q)
+	}
+	q.missing = q.missing[count:]
 	q.reading++
-	s.dispatcher.Submit(&dispatch.Request{
-		Device: dev.agent(r.Port), Method: mad.Get, Attribute: r.Attribute, Modifier: r.Modifier, Priority: dispatch.Background,
-		Done: func(data []byte, err error) {
-			// A table with records missing would mislead. A manager that is silent, though, is no manager.
-			_, refused := errors.AsType[mad.Status](err)
-			q.failed = q.failed || err != nil && !refused && r.Attribute != mad.AttrSMInfo
-			q.Supply(r, bytes.Clone(data))
-			q.reading--
-			s.gather(q)
-		},
-	})
+	s.dispatcher.Submit(request)
+}
+
+// aggregate asks for as many of the first readings as are of one attribute and one agent, and fit in an SMP.
+func aggregate(readings []sa.Reading) (data []byte, count int) {
+	first := readings[0]
+	size := mad.STLDataSize(first.Attribute, first.Modifier)
+	room := mad.OmniPath.DataRoom(mad.ClassSubnDirected) / (mad.SegmentHeaderSize + size)
+	for _, r := range readings[:min(len(readings), room)] {
+		if r.Node != first.Node || r.Port != first.Port || r.Attribute != first.Attribute {
+			break
+		}
+		data, _ = mad.AppendSegment(data, r.Attribute, r.Modifier, size)
+		count++
+	}
+	return data, count
+}
+
+// take supplies the query with the answer to one SMP. What an Aggregate left out is asked for again, singly.
+func (q *query) take(asked []sa.Reading, data []byte, err error) {
+	// A table with records missing would mislead. A manager that is silent, though, is no manager.
+	_, refused := errors.AsType[mad.Status](err)
+	q.failed = q.failed || err != nil && !refused && asked[0].Attribute != mad.AttrSMInfo
+	if len(asked) == 1 {
+		q.Supply(asked[0], data)
+		return
+	}
+	for segment := range mad.Segments(data, uint32(len(asked))) {
+		if segment.Failed() || segment.Attribute() != asked[0].Attribute || segment.Modifier() != asked[0].Modifier {
+			break
+		}
+		q.Supply(asked[0], segment.Data())
+		asked = asked[1:]
+	}
+	if len(asked) > 0 {
+		q.singly[asked[0].Node], q.missing = true, append(q.missing, asked...)
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/sa"
 )
 
 // The causes of problems.
@@ -14,7 +15,7 @@ const (
 	causeSilent      = "silent"
 	causeInvalid     = "invalid"
 	causeDuplicate   = "duplicate"
-	causeQuarantined = "quarantined"
+	causeQuarantined = sa.CauseQuarantined
 	causeNarrowed    = "narrowed"
 	causeRefused     = "refused"
 	causeUnstable    = "unstable"

@@ -161,5 +161,5 @@ func (n *Notice) Report(f *fabric.Fabric, s *events.Subscription, tid uint64) (t
 	}
 	b := s.Format.RecordType(mad.AttrNotice).Request(mad.Report, new(n.In(s.Format)), 0, 0)
 	binary.BigEndian.PutUint64(b[8:], tid)
-	return transport.Packet{Address: Towards(f, to), MAD: b}, true
+	return transport.Packet{Address: to, MAD: b}, true
 }

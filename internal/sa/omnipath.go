@@ -6,7 +6,6 @@ import (
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/policy"
-	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -43,20 +42,6 @@ var stlLookups = map[mad.Attribute]func(*Query){
 
 // none serves a record of a feature that Weft lacks. Tools go on after an empty table, and stop at an error.
 func none(*Query) {}
-
-// Towards is the address at which a client is reached. On Omni-Path most are limited members
-// of the management partition, and would drop an answer that came with the key that they used.
-func Towards(f *fabric.Fabric, client transport.Address) transport.Address {
-	if f.Dialect != mad.OmniPath {
-		return client
-	}
-	if self := f.ByPortGUID(policy.Master(f)); self.Valid() {
-		if i := slices.Index(f.Port(self).PKeys, mad.FullManagementPKey); i >= 0 {
-			client.PKeyIndex = uint16(i)
-		}
-	}
-	return client
-}
 
 // emitTable passes an attribute of o's device on as it is.
 func (q *Query) emitTable(o owner, r mad.TableRecord, attribute mad.Attribute, modifier uint32) {

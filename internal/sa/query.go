@@ -174,7 +174,12 @@ func (q *Query) mayScan() bool { return q.spend(quickSteps + 1) }
 func (q *Query) has(components mad.Mask) bool { return q.header.Mask.Has(components) }
 
 // match has emit compare all the components asked for, but for those that the handler sees to.
-func (q *Query) match(except mad.Mask) { q.filter = q.typ.Filter(q.data, q.header.Mask&^except) }
+func (q *Query) match(except mad.Mask) {
+	mask := q.header.Mask &^ except
+	if q.filter = q.typ.Filter(q.data, mask); q.stl() && !q.typ.Components().Has(mask) {
+		q.fail(mad.StatusRequestInvalid) // better than records that were not asked for
+	}
+}
 
 // emit adds a record to the reply, if it matches.
 func (q *Query) emit(r mad.Record) {

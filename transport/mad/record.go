@@ -168,6 +168,9 @@ func (t *RecordType) Records(response []byte) ([]Record, error) {
 	return records, nil
 }
 
+// Components is the mask of all the components that a filter can compare.
+func (t *RecordType) Components() Mask { return 1<<len(t.spans) - 1 }
+
 // Filter picks the encoded records that equal a template in chosen components.
 type Filter struct{ template, care []byte }
 
