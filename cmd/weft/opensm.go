@@ -11,13 +11,14 @@ import (
 )
 
 type importCommand struct {
-	File     string `arg:"" help:"An opensm.conf."`
+	File     string `arg:"" help:"An opensm.conf, or an opafm.xml."`
+	Instance string `help:"The instance in opafm.xml (default: the one that starts)." placeholder:"NAME"`
 	GUID2LID string `name:"guid2lid" help:"OpenSM's record of LIDs (default: in /var/cache/opensm, or beside the file)." placeholder:"FILE"`
-	Out      string `help:"Write the configuration here, and its keys beside it, instead of printing it." placeholder:"FILE"`
+	Out      string `help:"Write the configuration here, and its keys and cabling plan beside it, instead of printing it." placeholder:"FILE"`
 }
 
 func (c importCommand) Run(e *env) error {
-	conversion, err := config.Import(c.File, c.GUID2LID)
+	conversion, err := config.Import(c.File, config.Sources{GUIDToLID: c.GUID2LID, Instance: c.Instance})
 	if err == nil && c.Out != "" {
 		err = conversion.Save(c.Out)
 	}
@@ -30,7 +31,7 @@ func (c importCommand) Run(e *env) error {
 	}
 	lost := conversion.Report("", migrate.Unsupported)
 	if conversion.Unsaved() {
-		lost += "the keys are never printed: run this again with --out FILE to have them written\n"
+		lost += "keys and cabling plans are never printed: run this again with --out FILE to have them written\n"
 	}
 	if err = e.print(result); err != nil || lost == "" {
 		return err

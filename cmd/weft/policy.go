@@ -20,7 +20,7 @@ type policyCommands struct {
 	Apply  applyCommand  `cmd:"" help:"Put a configuration in force, whole or not at all."`
 	Lanes  lanesCommand  `cmd:"" help:"Show the partition, SL and VLs that two hosts really get."`
 	Cables cablesCommand `cmd:"" help:"Show the vendor, part and serial number of cables."`
-	Import importCommand `cmd:"" help:"Convert OpenSM's configuration to Weft's."`
+	Import importCommand `cmd:"" help:"Convert OpenSM's or opa-fm's configuration to Weft's."`
 	Export exportCommand `cmd:"" help:"Write the LIDs, partitions and routes as files for OpenSM."`
 }
 

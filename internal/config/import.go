@@ -13,24 +13,52 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/internal/migrate"
+	"github.com/weft-fabric/weft/internal/opafm"
 	"github.com/weft-fabric/weft/internal/opensm"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// Conversion is an OpenSM's configuration as a file of Weft's, and the fate of each option.
+// Conversion is another manager's configuration as a file of Weft's, and the fate of each option.
 type Conversion struct {
 	Text    string            `json:"config"`
 	Options []*migrate.Option `json:"options"`
 	Files   []string          `json:"files,omitzero"` // that were written
 
-	keys map[string]mad.Key
+	manager string
+	beside  map[string]string // the texts of the files that it names, which may hold keys
 }
 
-// Import converts opensm.conf and what goes with it.
-func Import(path, guid2lid string) (*Conversion, error) {
-	m, err := opensm.Import(path, guid2lid)
+// Sources say what to convert, besides the main file.
+type Sources struct {
+	GUIDToLID string // OpenSM's
+	Instance  string // opa-fm's
+}
+
+func (s Sources) read(path string) (*migrate.Result, error) {
+	text, err := formats.ReadText(path)
+	switch isXML := opafm.Recognise(text); {
+	case err != nil:
+		return nil, err
+	case isXML && s.GUIDToLID != "":
+		return nil, fmt.Errorf("%s is opa-fm's, and only OpenSM has a guid2lid: leave it out", path)
+	case isXML:
+		return opafm.Import(path, text, s.Instance)
+	case s.Instance != "":
+		return nil, fmt.Errorf("%s is not an opafm.xml, and only that has instances: leave out --instance", path)
+	}
+	m, err := opensm.Import(path, text, s.GUIDToLID)
+	if err != nil {
+		return nil, err
+	}
+	return &m.Result, nil
+}
+
+// Import converts opensm.conf or opafm.xml, and what goes with it.
+func Import(path string, sources Sources) (*Conversion, error) {
+	m, err := sources.read(path)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +83,17 @@ func Import(path, guid2lid string) (*Conversion, error) {
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	err = errors.Join(encoder.Encode(file), encoder.Close())
-	return &Conversion{Text: text.String(), Options: m.Options, keys: m.Keys}, err
+	c := &Conversion{Text: text.String(), Options: m.Options, manager: m.Manager, beside: map[string]string{}}
+	for name, key := range m.Keys {
+		c.beside[name] = mad.GUID(key).String() + "\n"
+	}
+	if m.Plan != "" {
+		c.beside[m.Spec.Cabling.Plan] = m.Plan
+	}
+	if err == nil { // what is written must load
+		err = (&Config{Files: Files{Config: "the conversion of " + path}, lines: map[string]int{}}).parse(c.Text, &document{})
+	}
+	return c, err
 }
 
 // restyle drops JSON's quotes and braces, but for short lists of plain values.
@@ -74,11 +112,13 @@ func restyle(n *yaml.Node) {
 	}
 }
 
-// Save writes the configuration, and its keys beside it. It replaces no file, and leaves none if it fails.
+// Save writes the configuration, and its keys and plan beside it. It replaces no file, and leaves none if it fails.
 func (c *Conversion) Save(path string) error {
 	texts := map[string]string{path: c.String() + "\n"}
-	for name, key := range c.keys {
-		texts[filepath.Join(filepath.Dir(path), name)] = mad.GUID(key).String() + "\n"
+	for name, text := range c.beside {
+		if texts[filepath.Join(filepath.Dir(path), name)] = text; name == filepath.Base(path) {
+			return fmt.Errorf("a file that goes with the configuration is called %s too: choose another name with --out", name)
+		}
 	}
 	var written []string
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
@@ -99,8 +139,8 @@ func (c *Conversion) Save(path string) error {
 	return nil
 }
 
-// Unsaved reports whether there are keys, which only Save writes.
-func (c *Conversion) Unsaved() bool { return len(c.keys) > 0 && c.Files == nil }
+// Unsaved reports whether there are keys or a plan, which only Save writes.
+func (c *Conversion) Unsaved() bool { return len(c.beside) > 0 && c.Files == nil }
 
 // Report has a line for each option of the given fates.
 func (c *Conversion) Report(prefix string, fates ...migrate.Fate) string {
@@ -108,7 +148,7 @@ func (c *Conversion) Report(prefix string, fates ...migrate.Fate) string {
 	for _, fate := range fates {
 		for _, o := range c.Options {
 			if o.Fate == fate {
-				fmt.Fprintf(&text, "%s%s: %s %s (%s)\n", prefix, fate, o.Name, mad.Description([]byte(o.Value)), o.Note)
+				fmt.Fprintf(&text, "%s%s: %s (%s)\n", prefix, fate, strings.TrimSpace(o.Name+" "+mad.Description([]byte(o.Value))), o.Note)
 			}
 		}
 	}
@@ -117,5 +157,5 @@ func (c *Conversion) Report(prefix string, fates ...migrate.Fate) string {
 
 // String is the file, with the report as comments below it.
 func (c *Conversion) String() string {
-	return c.Text + "\n# What became of OpenSM's options:\n" + strings.TrimSuffix(c.Report("# ", migrate.Unsupported, migrate.Carried, migrate.Needless), "\n")
+	return c.Text + "\n# What became of " + c.manager + "'s options:\n" + strings.TrimSuffix(c.Report("# ", migrate.Unsupported, migrate.Carried, migrate.Needless), "\n")
 }

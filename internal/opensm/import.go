@@ -38,12 +38,8 @@ const (
 
 var optionLine = regexp.MustCompile(`^([A-Za-z]\w*)(?:\s*=\s*|\s+|$)(.*)$`)
 
-// Import reads opensm.conf, the files that it names, and guid2lid. Without a path for that, it looks where OpenSM would.
-func Import(path, guid2lid string) (*Imported, error) {
-	text, err := formats.ReadText(path)
-	if err != nil {
-		return nil, err
-	}
+// Import reads the text of opensm.conf, the files that it names, and guid2lid. Without a path for that, it looks where OpenSM would.
+func Import(path, text, guid2lid string) (*Imported, error) {
 	m := &Imported{Result: migrate.New("OpenSM"), path: path, byName: map[string]*setting{}}
 	if err := m.scan(text); err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/internal/migrate"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/internal/testenv"
@@ -130,7 +131,7 @@ func TestOpenSMsDefaultsAreAllSupported(t *testing.T) {
 	if out, err := exec.Command("opensm", "-F", "/dev/null", "-c", path).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	m, err := Import(path, testenv.File(t, "guid2lid", ""))
+	m, err := importFile(t, path, testenv.File(t, "guid2lid", ""))
 	if err != nil || len(m.Options) < 100 {
 		t.Fatal(err)
 	}
@@ -141,8 +142,16 @@ func TestOpenSMsDefaultsAreAllSupported(t *testing.T) {
 	}
 }
 
+func importFile(t *testing.T, path, guid2lid string) (*Imported, error) {
+	text, err := formats.ReadText(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Import(path, text, guid2lid)
+}
+
 func TestEveryOptionHasAFate(t *testing.T) {
-	m, err := Import(testenv.File(t, "opensm.conf", "lmc 1\nlmc 2\nrouting_engine ar_updn,updn\nvirt_enabled 2\nold_key 0x5ec2e7\n"+
+	m, err := importFile(t, testenv.File(t, "opensm.conf", "lmc 1\nlmc 2\nrouting_engine ar_updn,updn\nvirt_enabled 2\nold_key 0x5ec2e7\n"+
 		"sm_sl 1\nqos_sl2vl 0,1\nhop_weights_file (null)\nsa_key 0x5ec2e7\n"), testenv.File(t, "guid2lid", "0x0000000000000010 0x0004 0x0007\n\n"))
 	if err != nil {
 		t.Fatal(err)
@@ -161,7 +170,7 @@ func TestEveryOptionHasAFate(t *testing.T) {
 		"lmc 8": `line 1: lmc: "8" is not a number up to 7`, "hello world": "none of OpenSM's options", "partition_config_file /gone.conf": "is missing",
 		"no_partition_enforcement true": `OpenSM takes "true" for FALSE`,
 	} {
-		if _, err := Import(testenv.File(t, "opensm.conf", text), ""); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := importFile(t, testenv.File(t, "opensm.conf", text), ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, and not %q", text, err, want)
 		}
 	}

@@ -1,0 +1,67 @@
+<?xml version="1.0" encoding="utf-8"?>
+<Config>
+  <Common>
+    <Applications>
+      <Application><Name>SA</Name><Select>SA</Select></Application>
+      <Application><Name>IP</Name><MGIDMasked>0xff00401b00000000:0*0xff00ffff00000000:0</MGIDMasked></Application>
+      <Application><Name>Files</Name><ServiceID>0x10603db</ServiceID></Application>
+      <Application><Name>Disks</Name><IncludeApplication>Files</IncludeApplication><IncludeApplication>Disks</IncludeApplication></Application>
+      <Application><Name>Jobs</Name><ServiceIDMasked>0x1000*0xfffffffffffffff0</ServiceIDMasked></Application>
+      <Application><Name>Rest</Name><Select>UnmatchedServiceID</Select></Application>
+    </Applications>
+    <DeviceGroups>
+      <DeviceGroup><Name>All</Name><Select>All</Select></DeviceGroup>
+      <DeviceGroup><Name>Managers</Name><Select>AllMgmtAllowed</Select></DeviceGroup>
+      <DeviceGroup><Name>Rack 1</Name><NodeDesc>node0000[1-2]?</NodeDesc><NodeDesc>leaf3:[1-2]</NodeDesc></DeviceGroup>
+      <DeviceGroup><Name>Self</Name><IncludeGroup>Rack 1</IncludeGroup><PortGUID>0x77</PortGUID></DeviceGroup>
+    </DeviceGroups>
+    <VirtualFabrics>
+      <VirtualFabric>
+        <Name>Net</Name><Enable>1</Enable><PKey>0x8005</PKey><LimitedMember>All</LimitedMember>
+        <Application>IP</Application><Application>Rest</Application>
+      </VirtualFabric>
+      <VirtualFabric>
+        <Name>Storage</Name><Enable>1</Enable><PKey>5</PKey><Member>All</Member><Application>Disks</Application>
+        <QOS>1</QOS><Bandwidth>12%</Bandwidth><PreemptRank>1</PreemptRank><MaxMTU>4096</MaxMTU><MaxRate>75g</MaxRate>
+      </VirtualFabric>
+      <VirtualFabric>
+        <Name>Later</Name><Enable>1</Enable><Standby>1</Standby><Security>1</Security><Member>All</Member><Application>Rest</Application>
+      </VirtualFabric>
+      <VirtualFabric>
+        <Name>Compute</Name><Enable>1</Enable><Security>1</Security><Member>Self</Member><LimitedMember>All</LimitedMember>
+        <Application>Jobs</Application><QOS>1</QOS><BaseSL>1</BaseSL><Bandwidth>70%</Bandwidth><PreemptRank>9</PreemptRank>
+        <FlowControlDisable>1</FlowControlDisable>
+      </VirtualFabric>
+      <VirtualFabric>
+        <Name>Admin</Name><Enable>1</Enable><PKey>0x7fff</PKey><Security>1</Security><Member>Managers</Member>
+        <LimitedMember>All</LimitedMember><Application>SA</Application><QOS>1</QOS><HighPriority>1</HighPriority>
+      </VirtualFabric>
+    </VirtualFabrics>
+    <Shared><Priority>1</Priority><ElevatedPriority>9</ElevatedPriority></Shared>
+    <Sm>
+      <Priority>2</Priority>
+      <MKey>0x5ec2e7</MKey>
+      <SweepInterval>60</SweepInterval>
+      <HoqLife>1ms</HoqLife>
+      <AdaptiveRouting><Enable>1</Enable></AdaptiveRouting>
+      <HFILinkPolicy><MaxDroppedLanes>0</MaxDroppedLanes><WidthPolicy><Enable>0</Enable></WidthPolicy></HFILinkPolicy>
+      <ISLLinkPolicy><WidthPolicy><Policy>3x</Policy></WidthPolicy></ISLLinkPolicy>
+      <Multicast><MulticastGroup><MTU>8192</MTU><Rate>100g</Rate></MulticastGroup></Multicast>
+    </Sm>
+  </Common>
+  <Fm>
+    <Shared><Name>left</Name><Start>1</Start><Hfi>2</Hfi><Port>1</Port><Priority>3</Priority></Shared>
+    <Sm>
+      <HoqLife>8ms</HoqLife>
+      <LidStrategy>Topology</LidStrategy>
+      <PreDefinedTopology>
+        <Enable>1</Enable>
+        <TopologyFilename>/elsewhere/topology.xml</TopologyFilename>
+        <FieldEnforcement><NodeGUID>Enabled</NodeGUID><UndefinedLink>Enabled</UndefinedLink></FieldEnforcement>
+      </PreDefinedTopology>
+    </Sm>
+  </Fm>
+  <Fm>
+    <Shared><Name>right</Name><Start>0</Start><SubnetPrefix>0xfe80000000001001</SubnetPrefix></Shared>
+  </Fm>
+</Config>
