@@ -33,10 +33,11 @@ func (omniPath) encodeSwitch(s *switchActor, info mad.SwitchInfo) ([]byte, bool)
 		want.MulticastMask, want.CollectiveMask = multicastMask, collectiveMask
 	}
 	if want.Capabilities&mad.SwitchCapAdaptiveRouting != 0 {
-		// Of the least busy ports of a group, one at random, once the present port's queue is 70% full.
-		const randomGreedy, threshold = 2, 3
-		want.PortGroupTop = s.groupTop
-		want.AdaptiveRouting = mad.AdaptiveRouting{Enable: s.manager.config.Routing.Adaptive, Algorithm: randomGreedy, Threshold: threshold}
+		want.PortGroupTop, want.AdaptiveRouting = s.groupTop, mad.AdaptiveRouting{}
+		if s.manager.config.Routing.Adaptive {
+			const randomGreedy, threshold = 2, 3 // any of a group's least busy ports, once the present one is congested
+			want.AdaptiveRouting = mad.AdaptiveRouting{Enable: true, Algorithm: randomGreedy, Threshold: threshold}
+		}
 	}
 	changes := want != *s.stlSwitch
 	want.SetCommon(&info)

@@ -1,4 +1,4 @@
-// Weft-bench races Weft against OpenSM on simulated fabrics.
+// Weft-bench races Weft against OpenSM or opa-fm on simulated fabrics.
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -16,12 +17,13 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/weft-fabric/weft/internal/bench"
+	"github.com/weft-fabric/weft/internal/rig"
 	"github.com/weft-fabric/weft/internal/shapes"
 )
 
 type flags struct {
 	Fabrics     []string      `arg:"" default:"ft3:24:12" help:"Fabric files, or shapes: ${shapes}."`
-	Simulators  []string      `default:"ibsim,silent" enum:"ibsim,silent" help:"Debian's ibsim; Weft's, with silent drops and 1 ms devices."`
+	Simulators  []string      `default:"ibsim,silent" enum:"ibsim,silent,omni-path" help:"Debian's ibsim; Weft's, with silent drops and 1 ms devices; the same as Omni-Path, against opa-fm."`
 	Steps       []bench.Step  `default:"link,relink,spine,host,paths,restart" help:"What follows bring-up. There are also handover and failover, for a pair of managers."`
 	Runs        int           `default:"3" help:"Keep the best time of this many runs."`
 	Paths       int           `default:"100000" help:"The queries in the step paths."`
@@ -30,6 +32,7 @@ type flags struct {
 	Weft        string        `default:"./weft" help:"The program to race."`
 	WeftFlags   string        `placeholder:"FLAGS" help:"More flags for weft run."`
 	OpenSMFlags string        `name:"opensm-flags" placeholder:"FLAGS" help:"More flags for OpenSM, as in --opensm-flags='-R nue'."`
+	OPAFM       []string      `name:"opafm" placeholder:"SETTING" help:"More settings for opa-fm, as in Sm/PsThreads=8."`
 	Quiet       time.Duration `default:"1s" help:"The idle time that ends a step."`
 	Limit       time.Duration `default:"10m" help:"The longest that a step may take."`
 	Keep        bool          `help:"Keep the logs and state."`
@@ -38,7 +41,7 @@ type flags struct {
 
 func main() {
 	var f flags
-	kong.Parse(&f, kong.Description("Race Weft against OpenSM."), kong.Vars{"shapes": shapes.Usage},
+	kong.Parse(&f, kong.Description("Race Weft against OpenSM or opa-fm."), kong.Vars{"shapes": shapes.Usage},
 		kong.Exit(func(status int) { os.Exit(min(status, 2)) }))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	sound, err := f.run(ctx)
@@ -57,14 +60,18 @@ func (f flags) run(ctx context.Context) (sound bool, err error) {
 	if err := os.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin"); err != nil {
 		return false, err
 	}
-	for _, program := range []string{"opensm", "ibsim", "ibsim-run", f.Weft} {
+	rival, packages := []string{"opensm", "ibsim", "ibsim-run"}, "opensm, ibsim-utils and libumad2sim0"
+	if slices.Equal(f.Simulators, []string{"omni-path"}) {
+		rival, packages = []string{rig.OPAFMProgram, "cc"}, "opa-fm and gcc"
+	}
+	for _, program := range append(rival, f.Weft) {
 		if _, err := exec.LookPath(program); err != nil {
-			return false, fmt.Errorf("%s is missing: the race needs task build, and Debian's packages opensm, ibsim-utils and libumad2sim0", program)
+			return false, fmt.Errorf("%s is missing: the race needs task build, and Debian's packages %s", program, packages)
 		}
 	}
 	o := bench.Options{
 		Steps: f.Steps, Runs: f.Runs, Paths: f.Paths, Quiet: f.Quiet, Limit: f.Limit, Keep: f.Keep, Partitions: f.Partitions, QoS: f.QoS,
-		WeftFlags: strings.Fields(f.WeftFlags), OpenSMFlags: strings.Fields(f.OpenSMFlags),
+		WeftFlags: strings.Fields(f.WeftFlags), OpenSMFlags: strings.Fields(f.OpenSMFlags), OPAFMSettings: f.OPAFM,
 		Progress: func(manager string, run int, r bench.Result) {
 			fmt.Fprintf(os.Stderr, "run %d of %d: %s: %v\n", run, f.Runs, manager, r)
 		},
@@ -75,7 +82,7 @@ func (f flags) run(ctx context.Context) (sound bool, err error) {
 	sound = true
 	for _, o.Fabric = range f.Fabrics {
 		for _, simulator := range f.Simulators {
-			o.Silent = simulator == "silent"
+			o.Silent, o.OmniPath = simulator != "ibsim", simulator == "omni-path"
 			report, err := bench.Race(ctx, o)
 			if err == nil {
 				err = f.print(report)

@@ -1,4 +1,4 @@
-// Package bench races Weft against OpenSM on a simulated fabric. It times both
+// Package bench races Weft against OpenSM or opa-fm on a simulated fabric. It times both
 // from outside, by their MADs, and judges both by reading the fabric back.
 package bench
 
@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/internal/policy"
+	"github.com/weft-fabric/weft/internal/rig"
 	"github.com/weft-fabric/weft/internal/shapes"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // Step is one event that a manager must deal with.
@@ -48,6 +50,10 @@ type Options struct {
 	// cannot be delivered vanishes, in place of ibsim, which bounces it at once.
 	Silent bool
 
+	// OmniPath makes the silent simulator's devices Omni-Path's, and opa-fm the rival.
+	OmniPath      bool
+	OPAFMSettings []string // added to its tuning, as in Sm/PsThreads=8
+
 	Weft        string   // the program
 	WeftFlags   []string // added to weft run
 	OpenSMFlags []string // added to the tuning
@@ -76,27 +82,68 @@ type Result struct {
 // entrant is a manager, and how to start it.
 type entrant struct {
 	name    string
-	command func(t *track) []string
+	start   func(ctx context.Context, t *track) (*rig.Process, error)
 	pairing pairing
+
+	// dawdles says that it sleeps for seconds as it starts, which is not counted, and sends a lone MAD now and then.
+	dawdles bool
 }
 
 func (o Options) entrants() [2]entrant {
-	weft := func(t *track) []string {
-		return slices.Concat([]string{o.Weft, "run", "--ibsim", t.sim.socket(), "--state", filepath.Join(t.dir, "state"), "--sweep", "0"}, o.weftPolicy(t.dir), o.WeftFlags)
+	weft := func(ctx context.Context, t *track) (*rig.Process, error) {
+		return t.launch(ctx, []string{o.Weft, "run", "--ibsim", t.sim.socket(), "--state", filepath.Join(t.dir, "state"), "--sweep", "0"}, o.weftPolicy(t.dir), o.WeftFlags)
 	}
-	openSM := func(t *track) []string {
-		return slices.Concat(t.sim.launcher(""), []string{"opensm", "-s", "0", "-f", filepath.Join(t.dir, "opensm.log")}, o.openSMPolicy(t.dir), o.tuning())
+	openSM := func(ctx context.Context, t *track) (*rig.Process, error) {
+		return t.launch(ctx, t.sim.launcher(""), []string{"opensm", "-s", "0", "-f", filepath.Join(t.dir, "opensm.log")}, o.openSMPolicy(t.dir), o.tuning())
 	}
-	return [...]entrant{{"Weft", weft, weftPair()}, {"OpenSM", openSM, openSMPair()}}
+	if o.OmniPath {
+		return [...]entrant{{name: "Weft", start: weft}, {name: "opa-fm", start: startOPAFM, dawdles: true}}
+	}
+	return [...]entrant{{name: "Weft", start: weft, pairing: weftPair()}, {name: "OpenSM", start: openSM, pairing: openSMPair()}}
+}
+
+func (t *track) launch(ctx context.Context, argv ...[]string) (*rig.Process, error) {
+	return rig.Start(rig.Command(ctx, t.dir, t.sim.socket(), slices.Concat(argv...)...), filepath.Join(t.dir, "manager.log"))
+}
+
+// startOPAFM returns when its first sweep begins.
+func startOPAFM(ctx context.Context, t *track) (*rig.Process, error) {
+	config, err := rig.OPAFMConfig(t.tuning()...)
+	if err != nil {
+		return nil, err
+	}
+	sweeps := 0
+	if t.manager != nil {
+		sweeps = strings.Count(t.manager.Log(), "DISCOVERY CYCLE START")
+	}
+	fm, err := rig.StartOPAFM(rig.Command(ctx, t.dir, t.sim.socket(), append(t.sim.launcher(""), rig.OPAFMProgram)...), config)
+	if err != nil {
+		return nil, err
+	}
+	for strings.Count(fm.Log(), "DISCOVERY CYCLE START") == sweeps && fm.Err() == nil {
+		time.Sleep(watchEvery)
+	}
+	return fm.Process, nil
 }
 
 // tuning makes OpenSM as fast as it gets: 32 SMPs in flight, cached routes, and its fat-tree engine where that applies.
+// opa-fm likewise gets 32 SMPs in flight, as many threads, and no wait between a trap and its sweep.
 func (o Options) tuning() []string {
+	if o.OmniPath {
+		return append([]string{"Sm/MaxParallelReqs=32", "Sm/PsThreads=32", "Sm/TrapHoldDown=0", "Sm/SweepInterval=0"}, o.OPAFMSettings...)
+	}
 	flags := []string{"-n", "32", "-A"}
 	if shapes.IsShape(o.Fabric) && strings.HasPrefix(strings.ToLower(o.Fabric), "ft") {
 		flags = append(flags, "-R", "ftree")
 	}
 	return append(flags, o.OpenSMFlags...)
+}
+
+func (o Options) dialect() mad.Dialect {
+	if o.OmniPath {
+		return mad.OmniPath
+	}
+	return mad.InfiniBand
 }
 
 func (o Options) check() error {
@@ -105,6 +152,9 @@ func (o Options) check() error {
 	}
 	if o.Partitions < 0 || o.Partitions >= int(policy.Default) {
 		return fmt.Errorf("there cannot be %d partitions: give from 0 to %d", o.Partitions, policy.Default-1)
+	}
+	if o.OmniPath && (o.Partitions > 0 || o.QoS || slices.Contains(o.Steps, Handover) || slices.Contains(o.Steps, Failover)) {
+		return errors.New("the race against opa-fm has no partitions, QoS or standby: leave those out")
 	}
 	for i, step := range o.Steps {
 		if !slices.Contains([]Step{Link, Relink, Spine, Host, Paths, Restart, Handover, Failover}, step) {
@@ -126,6 +176,9 @@ func Race(ctx context.Context, o Options) (*Report, error) {
 		return nil, err
 	}
 	model, err := shapes.Load(o.Fabric)
+	if err == nil {
+		model, err = shapes.For(o.dialect(), model)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -133,12 +186,12 @@ func Race(ctx context.Context, o Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{Fabric: o.Fabric, Census: model.Census(), Silent: o.Silent, Runs: o.Runs, Partitions: o.Partitions, QoS: o.QoS, OpenSMFlags: o.tuning(), Logs: dir}
+	report := &Report{Fabric: o.Fabric, Census: model.Census(), Silent: o.Silent, Runs: o.Runs, Partitions: o.Partitions, QoS: o.QoS, RivalName: o.entrants()[1].name, Tuning: o.tuning(), Logs: dir}
 	if !o.Keep {
 		report.Logs = ""
 		defer os.RemoveAll(dir)
 	}
-	best := [...]*[]Result{&report.Weft, &report.OpenSM}
+	best := [...]*[]Result{&report.Weft, &report.Rival}
 	for run := 1; run <= o.Runs; run++ {
 		for i, e := range o.entrants() {
 			t := &track{Options: o, entrant: e, run: run, dir: filepath.Join(dir, fmt.Sprint(e.name, run))}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/internal/client"
+	"github.com/weft-fabric/weft/internal/rig"
 	"github.com/weft-fabric/weft/internal/shapes"
 	"github.com/weft-fabric/weft/internal/simtest"
 	"github.com/weft-fabric/weft/internal/testenv"
@@ -20,6 +21,7 @@ func run(t *testing.T, o Options, which int) []Result {
 	o.Fabric, o.Paths, o.Quiet, o.Limit = "ft2:4", 100, time.Second, time.Minute
 	o.Progress = func(string, int, Result) {}
 	model, _ := shapes.Load(o.Fabric)
+	model, _ = shapes.For(o.dialect(), model)
 	results, err := (&track{Options: o, entrant: o.entrants()[which], dir: filepath.Join(t.TempDir(), "run")}).race(t.Context(), model)
 	if err != nil {
 		t.Fatal(err)
@@ -38,7 +40,7 @@ func TestOpenSMOnIBSim(t *testing.T) {
 	run(t, Options{Steps: []Step{Link, Host, Paths}, Partitions: 3, QoS: true}, 1)
 }
 
-func TestWeftOnTheSilentSimulator(t *testing.T) {
+func TestTheSilentSimulator(t *testing.T) {
 	t.Parallel()
 	weft := filepath.Join(t.TempDir(), "weft")
 	if out, err := exec.Command("go", "build", "-o", weft, filepath.Join(testenv.Root(), "cmd", "weft")).CombinedOutput(); err != nil {
@@ -46,6 +48,10 @@ func TestWeftOnTheSilentSimulator(t *testing.T) {
 	}
 	if link := run(t, Options{Steps: []Step{Link}, Silent: true, Weft: weft, Partitions: 20, QoS: true}, 0)[1]; link.Written <= 0 {
 		t.Errorf("no write was seen: %#v", link)
+	}
+	testenv.Need(t, "cc", rig.OPAFMProgram)
+	for entrant := range 2 {
+		run(t, Options{Steps: []Step{Link}, Silent: true, OmniPath: true, Weft: weft}, entrant)
 	}
 }
 
@@ -94,7 +100,7 @@ func TestReportKeepsTheBestTimeAndEveryFault(t *testing.T) {
 		{{Step: Link, Seconds: 0.01234, MADs: 5}},
 		{{Step: Link, Seconds: 0.03, MADs: 9}},
 	}
-	r := Report{OpenSM: []Result{{Step: Link, Seconds: 1.234, MADs: 900}}}
+	r := Report{Rival: []Result{{Step: Link, Seconds: 1.234, MADs: 900}}}
 	for _, results := range runs {
 		r.Weft = better(r.Weft, results)
 	}

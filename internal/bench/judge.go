@@ -46,7 +46,7 @@ func (t *track) judge(ctx context.Context, r *Result) error {
 	if err != nil {
 		return fmt.Errorf("reading the fabric back: %w", err)
 	}
-	if late := t.sim.traffic().mads - before - m.SMPs; late > 0 && t.standby == nil { // a pair never stops polling
+	if late := t.sim.traffic().mads - before - m.SMPs; late > 0 && t.standby == nil && !t.dawdles { // a pair never stops polling
 		r.Faults = append(r.Faults, fmt.Sprintf("%d late MADs (raise --quiet)", late))
 	}
 	r.Faults = append(r.Faults, faults(m)...)

@@ -54,7 +54,7 @@ func (o Options) policyFlags(dir, partitions, config, qosFile string) (flags []s
 func (t *track) misplaced(f *fabric.Fabric) (ports int) {
 	for _, at := range hosts(f) {
 		p := f.Port(at)
-		held := slices.DeleteFunc(slices.Sorted(slices.Values(p.PKeys)), func(k mad.PKey) bool { return k.Partition() == 0 || k == mad.DefaultPKey })
+		held := slices.DeleteFunc(slices.Sorted(slices.Values(p.PKeys)), func(k mad.PKey) bool { return k.Partition() == 0 || k == mad.DefaultPKey || t.OmniPath })
 		if !slices.Equal(held, t.tenants[p.GUID]) {
 			ports++
 		}

@@ -13,16 +13,17 @@ import (
 
 // Report is the outcome of a race.
 type Report struct {
-	Fabric      string        `json:"fabric"`
-	Census      fabric.Census `json:"census"`
-	Silent      bool          `json:"silent"`
-	Runs        int           `json:"runs"`
-	Partitions  int           `json:"partitions,omitzero"`
-	QoS         bool          `json:"qos,omitzero"`
-	OpenSMFlags []string      `json:"opensm_flags"`
-	Weft        []Result      `json:"weft"`
-	OpenSM      []Result      `json:"opensm"`
-	Logs        string        `json:"logs,omitzero"`
+	Fabric     string        `json:"fabric"`
+	Census     fabric.Census `json:"census"`
+	Silent     bool          `json:"silent"`
+	Runs       int           `json:"runs"`
+	Partitions int           `json:"partitions,omitzero"`
+	QoS        bool          `json:"qos,omitzero"`
+	RivalName  string        `json:"rival_name"`
+	Tuning     []string      `json:"tuning"`
+	Weft       []Result      `json:"weft"`
+	Rival      []Result      `json:"rival"`
+	Logs       string        `json:"logs,omitzero"`
 }
 
 // Sound reports whether Weft left the fabric without fault after every step.
@@ -44,12 +45,12 @@ func (r Result) String() string { return fmt.Sprintf("%s in %v", r.Step, brief(r
 func (r Result) verdict() string { return cmp.Or(strings.Join(r.Faults, ", "), "sound") }
 
 // times is two cells: both times, and their ratio.
-func times(weft, openSM float64) string {
+func times(weft, rival float64) string {
 	ratio := "-"
-	if weft > 0 && openSM > 0 {
-		ratio = fmt.Sprintf("%.1fx", openSM/weft)
+	if weft > 0 && rival > 0 {
+		ratio = fmt.Sprintf("%.1fx", rival/weft)
 	}
-	return fmt.Sprintf("%v / %v\t%s\t", brief(weft), brief(openSM), ratio)
+	return fmt.Sprintf("%v / %v\t%s\t", brief(weft), brief(rival), ratio)
 }
 
 func (r *Report) String() string {
@@ -60,11 +61,11 @@ func (r *Report) String() string {
 	if r.Partitions > 0 || r.QoS {
 		fmt.Fprintf(&b, "With %d partitions, and QoS %s. ", r.Partitions, map[bool]string{false: "off", true: "on"}[r.QoS])
 	}
-	fmt.Fprintf(&b, "Best of %d. Each cell is Weft / OpenSM (%s).\n\n", r.Runs, strings.Join(r.OpenSMFlags, " "))
+	fmt.Fprintf(&b, "Best of %d. Each cell is Weft / %s (%s).\n\n", r.Runs, r.RivalName, strings.Join(r.Tuning, " "))
 	table := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
 	fmt.Fprintf(table, "Step\tLast MAD\tFaster\t%sMADs\tRerouted\tPeak MB\tBisection\tAfterwards\n", ifSilent("Last write\tFaster\t"))
 	for i, w := range r.Weft {
-		o := r.OpenSM[i]
+		o := r.Rival[i]
 		fmt.Fprintf(table, "%s\t%s%s%d / %d\t%d / %d\t%d / %d\t%.3f / %.3f\t%s / %s\n",
 			w.Step, times(w.Seconds, o.Seconds), ifSilent(times(w.Written, o.Written)),
 			w.MADs, o.MADs, w.Rerouted, o.Rerouted, w.PeakMB, o.PeakMB, w.Bisection, o.Bisection, w.verdict(), o.verdict())

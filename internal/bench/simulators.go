@@ -105,16 +105,17 @@ type silent struct {
 	lastWrite  time.Time // the server's to touch
 }
 
-func startSilent(weft string, model *fabric.Fabric) (simulator, error) {
+func startSilent(weft string, model *fabric.Fabric, dialect mad.Dialect) (simulator, error) {
 	name := rig.SocketName()
-	server, err := serve.Start(name, model, sim.Options{Latency: time.Millisecond, TrapInterval: trapInterval}, 1)
+	server, err := serve.Start(name, model, sim.Options{Dialect: dialect, Latency: time.Millisecond, TrapInterval: trapInterval}, 1)
 	if err != nil {
 		return nil, err
 	}
 	s := &silent{Server: server, name: name, weft: weft}
 	s.Do(func(f *sim.Fabric) {
 		f.OnSet(func(w sim.Write) {
-			if w.Attribute == mad.AttrLFT || w.Attribute == mad.AttrMFT || w.Attribute == mad.AttrPortInfo {
+			switch w.Attribute {
+			case mad.AttrLFT, mad.AttrMFT, mad.AttrPortInfo, mad.AttrPortStateInfo:
 				s.lastWrite = time.Now()
 			}
 		})

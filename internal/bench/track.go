@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -52,7 +51,7 @@ func (t *track) race(ctx context.Context, model *fabric.Fabric) (results []Resul
 		return nil, err
 	}
 	if t.Silent {
-		t.sim, err = startSilent(t.Weft, model)
+		t.sim, err = startSilent(t.Weft, model, t.dialect())
 	} else {
 		// It must outlast the manager, which says goodbye to it.
 		t.sim, err = startBouncing(context.WithoutCancel(ctx), t.dir, model)
@@ -89,7 +88,7 @@ func (t *track) take(ctx context.Context, step Step) (r Result, err error) {
 	case Bringup, Restart:
 		t.stopManager()
 		return t.measure(ctx, step, func() (err error) {
-			t.manager, err = rig.Start(rig.Command(ctx, t.dir, t.sim.socket(), t.command(t)...), filepath.Join(t.dir, "manager.log"))
+			t.manager, err = t.start(ctx, t)
 			return err
 		})
 	case Link, Spine:
@@ -124,13 +123,15 @@ func (t *track) measure(ctx context.Context, step Step, act func() error) (Resul
 	if err := act(); err != nil {
 		return Result{}, err
 	}
-	quiet := t.Quiet
+	quiet, starting := t.Quiet, step == Bringup || step == Restart
+	if starting && t.dawdles {
+		start = time.Now()
+	}
 	if t.Silent {
 		quiet += trapInterval
 	}
 	sent, idleSince, used := traffic{mads: first}, start, t.manager.CPUTime()
-	starting := step == Bringup || step == Restart
-	for time.Since(idleSince) < quiet || starting && sent.mads == first {
+	for polled := sent; time.Since(idleSince) < quiet || starting && sent.mads == first; {
 		if time.Since(start) > t.Limit {
 			return Result{}, fmt.Errorf("not finished after %v: raise --limit", t.Limit)
 		}
@@ -138,8 +139,11 @@ func (t *track) measure(ctx context.Context, step Step, act func() error) (Resul
 			return Result{}, err
 		}
 		t.sim.pause(time.Since(start))
-		if now := t.sim.traffic(); now != sent {
-			sent, idleSince = now, time.Now()
+		if now := t.sim.traffic(); now != polled {
+			if !t.dawdles || now.mads > polled.mads+1 || now.lastWrite != polled.lastWrite {
+				sent, idleSince = now, time.Now()
+			}
+			polled = now
 		} else if now := t.manager.CPUTime(); now > used+busyCPU {
 			used, idleSince = now, time.Now()
 		}
