@@ -41,7 +41,7 @@ func (p *publisher) controlled() (arrived chan string, problem string) {
 	return arrived, s.ControlError
 }
 
-func connect(t *testing.T, url string, options ...nats.Option) *nats.Conn {
+func connect(t testing.TB, url string, options ...nats.Option) *nats.Conn {
 	t.Helper()
 	conn, err := nats.Connect(url, options...)
 	check(t, err)

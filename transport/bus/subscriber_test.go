@@ -15,15 +15,11 @@ import (
 )
 
 // subscribe connects as any NATS program would.
-func subscribe(t testing.TB, dir string, options ...nats.Option) *nats.Conn {
+func subscribe(t testing.TB, dir string) *nats.Conn {
 	t.Helper()
 	access, err := stream.ReadAccess(dir)
 	check(t, err)
-	options = append(options, nats.UserInfo(access.User, access.Password), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
-	conn, err := nats.Connect(access.URL, options...)
-	check(t, err)
-	t.Cleanup(conn.Close)
-	return conn
+	return connect(t, access.URL, nats.UserInfo(access.User, access.Password), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 }
 
 func TestSubjectsSelectByNodeAndKind(t *testing.T) {
