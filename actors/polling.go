@@ -39,7 +39,7 @@ func (m *Manager) every(period time.Duration, work func()) {
 		if m.stopped {
 			return
 		}
-		if m.discovery.complete && !(m.config.Observe && m.discovery.halted) && !m.standingBy() && !m.follows() {
+		if m.discovery.complete && (!m.config.Observe || !m.discovery.halted) && !m.standingBy() && !m.follows() {
 			work()
 		}
 		m.every(period, work)
