@@ -48,7 +48,8 @@ func (f *Fabric) newPacket(h mad.Header, b []byte) (p *packet) {
 		p = new(packet)
 		p.serve, p.deliver = func() { f.serve(p) }, func() { f.deliver(p) }
 	}
-	p.Header, p.envelope, p.mad = h, envelope{}, append(p.buffer[:0], b...)
+	p.Header, p.envelope, p.mad = h, envelope{}, p.buffer[:0]
+	p.mad = append(p.mad, b...)
 	if len(b) < mad.Size && h.BaseVersion == mad.BaseVersion && !IsRMPP(&h, b) {
 		p.resize(0, mad.Size)
 	}

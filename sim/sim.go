@@ -47,6 +47,9 @@ type Options struct {
 	// TrapInterval is how often a trap is repeated until it is repressed. Zero means a second.
 	TrapInterval time.Duration
 
+	// NeighborDelay is how long after an Omni-Path port is armed its peer's NeighborNormal rises.
+	NeighborDelay time.Duration
+
 	// Targets lists the adapters that start as storage targets, as by MakeTarget. Other GUIDs are passed over.
 	Targets []mad.GUID
 
@@ -60,6 +63,8 @@ func (o Options) Check(model *fabric.Fabric) error {
 	switch isChance := func(p float64) bool { return p >= 0 && p <= 1 }; {
 	case min(o.Latency, o.Jitter) < 0 || max(o.Latency, o.Jitter) > longest:
 		return fmt.Errorf("latency (%v) and jitter (%v) must be from 0 to %v", o.Latency, o.Jitter, longest)
+	case o.NeighborDelay < 0 || o.NeighborDelay > longest:
+		return fmt.Errorf("the neighbour delay (%v) must be from 0 to %v", o.NeighborDelay, longest)
 	case o.TrapInterval != 0 && o.TrapInterval < time.Millisecond:
 		return fmt.Errorf("traps cannot repeat every %v: give a millisecond or more", o.TrapInterval)
 	case o.QueueDepth < 0:

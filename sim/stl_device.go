@@ -41,6 +41,7 @@ type stlPort struct {
 	Lanes
 	info   mad.STLPortInfo // but for the fields that stlRead fills in
 	scToSC []*mad.SCMap    // by ingress port; nil until written
+	arming bool            // the peer has yet to hear that the port is Armed
 	denied bool            // a switch's port that keeps its HFI from managing
 }
 
@@ -136,7 +137,9 @@ func (p *port) runSTL(far *port) {
 	info.LinkWidthActive = 1 << bits.Len16(uint16(info.LinkWidthEnabled&far.stl.info.LinkWidthEnabled)) >> 1
 	info.LinkWidthDowngradeTxActive, info.LinkWidthDowngradeRxActive = info.LinkWidthActive, info.LinkWidthActive
 	info.LinkSpeedActive = (info.LinkSpeedEnabled & far.stl.info.LinkSpeedEnabled).Fastest().STL()
-	info.LinkInitReason = mad.InitLinkUp
+	if info.LinkInitReason != mad.InitFlapping { // the one reason that outlasts a link
+		info.LinkInitReason = mad.InitLinkUp
+	}
 	if p.num == 0 {
 		return
 	}
@@ -188,7 +191,7 @@ func (p *port) stlRead(in *port) mad.STLPortInfo {
 	info.PortStates = p.stlStates()
 	info.LID, info.LMC, info.GIDPrefix, info.LocalPortNum = shared.LID, shared.LMC, shared.GIDPrefix, shared.LocalPortNum
 	info.MasterSMLID, info.MasterSMSL, info.SubnetTimeout = shared.MasterSMLID, shared.MasterSMSL, shared.SubnetTimeout
-	info.MKey, info.MKeyProtectBits, info.MKeyLeasePeriod = shared.MKey, shared.MKeyProtectBits, shared.MKeyLeasePeriod
+	info.MKey, info.MKeyProtectBits, info.MKeyLeasePeriod = p.end().info.MKey, shared.MKeyProtectBits, shared.MKeyLeasePeriod
 	info.MKeyViolations, info.PKeyViolations, info.QKeyViolations = shared.MKeyViolations, shared.PKeyViolations, shared.QKeyViolations
 	info.Capabilities, info.RespTimeValue = shared.Capabilities, shared.RespTimeValue
 	info.MulticastPKeyTrapSuppression = shared.MulticastPKeyTrapSuppression
@@ -200,7 +203,7 @@ func (p *port) stlRead(in *port) mad.STLPortInfo {
 func (p *port) stlStates() mad.PortStates {
 	s := p.stl.info.PortStates
 	s.State, s.PhysicalState = p.info.State, p.info.PhysicalState
-	s.NeighborNormal = p.num == 0 || p.peer != nil && p.peer.info.State >= mad.PortArmed
+	s.NeighborNormal = p.num == 0 || p.peer != nil && p.peer.info.State >= mad.PortArmed && !p.peer.stl.arming
 	if p.disabled {
 		s.OfflineDisabledReason = mad.OfflineDisabled
 	} else if p.num != 0 && (p.cable == nil || p.unplugged) {

@@ -24,7 +24,7 @@ func (f *Fabric) stlPortInfo(r request, p *port) (status mad.Status) {
 	}
 	info := p.stlRead(r.in)
 	info.ClientReregister = want.ClientReregister
-	if r.hidesKey(p) {
+	if r.hidesKey(p.end()) {
 		info.MKey = 0
 	}
 	info.Encode(r.data)
@@ -147,6 +147,9 @@ func (f *Fabric) checkStates(p *port, want mad.PortStates) mad.Status {
 	case to == mad.PortArmed && !p.stl.info.IsSMConfigurationStarted:
 		problem = "IsSMConfigurationStarted is clear"
 	case to == mad.PortActive && !p.stlStates().NeighborNormal:
+		if p.peer.info.State >= mad.PortArmed {
+			return mad.StatusBadValue // no manager can know when the word arrives
+		}
 		problem = "NeighborNormal is clear"
 	default:
 		return mad.StatusOK
@@ -167,6 +170,10 @@ func (f *Fabric) setStates(p *port, want mad.PortStates) {
 	case want.State > p.info.State:
 		p.info.State = want.State
 		f.checkReady(p)
+		if stl := p.stl; want.State == mad.PortArmed && f.options.NeighborDelay > 0 {
+			stl.arming = true
+			f.loop.After(f.options.NeighborDelay, func() { stl.arming = false })
+		}
 	}
 }
 

@@ -186,6 +186,17 @@ func TestOmniPathStates(t *testing.T) {
 	equal(t, "buffers", far.Buffers, mad.BufferControl{})
 }
 
+func TestNeighborNormalTakesTime(t *testing.T) {
+	w := newOmniWorld(t).configure(0)
+	w.SetOptions(sim.Options{NeighborDelay: time.Second})
+	w.ok(w.enter(toLeft, 3, mad.PortArmed))
+	w.ok(w.enter(toRight, 3, mad.PortArmed))
+	equal(t, "too soon", w.enter(toLeft, 3, mad.PortActive), mad.StatusBadValue)
+	w.loop.RunFor(time.Second)
+	w.ok(w.enter(toLeft, 3, mad.PortActive))
+	w.violated("")
+}
+
 func TestAggregateStopsAtItsFirstFailure(t *testing.T) {
 	w := newOmniWorld(t)
 	segments, data := mad.AppendSegment(nil, mad.AttrLFT, mad.STLBlocks(1, 2), 128)

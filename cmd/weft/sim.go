@@ -44,17 +44,18 @@ func (c simGenerateCommand) Run(e *env) error {
 }
 
 type simServeCommand struct {
-	Fabric       string        `arg:"" help:"An ibnetdiscover file, a shape such as ft3:36:36, or a recording or state folder, with its states and tables."`
-	IBSim        string        `name:"ibsim" required:"" placeholder:"NAME" help:"The name by which clients find the simulator."`
-	OmniPath     bool          `help:"Simulate Omni-Path switches and HFIs, not InfiniBand."`
-	Latency      time.Duration `placeholder:"TIME" help:"How long a device takes over one MAD, such as 1ms."`
-	Jitter       time.Duration `placeholder:"TIME" help:"Delay each MAD by up to this, so that replies shuffle."`
-	QueueDepth   int           `placeholder:"N" help:"How many SMPs a device holds before it drops them; by default, any number."`
-	Loss         float64       `placeholder:"CHANCE" help:"The share of MADs that vanish, from 0 to 1."`
-	Late         float64       `placeholder:"CHANCE" help:"The share of responses that come after their timeout, from 0 to 1."`
-	TrapInterval time.Duration `default:"1s" placeholder:"TIME" help:"How often a trap is repeated until it is repressed."`
-	Seed         uint64        `default:"1" help:"The seed of all chance."`
-	Target       []string      `sep:"none" placeholder:"NODE" help:"Make this adapter an SRP storage target. May be repeated."`
+	Fabric        string        `arg:"" help:"An ibnetdiscover file, a shape such as ft3:36:36, or a recording or state folder, with its states and tables."`
+	IBSim         string        `name:"ibsim" required:"" placeholder:"NAME" help:"The name by which clients find the simulator."`
+	OmniPath      bool          `help:"Simulate Omni-Path switches and HFIs, not InfiniBand."`
+	Latency       time.Duration `placeholder:"TIME" help:"How long a device takes over one MAD, such as 1ms."`
+	Jitter        time.Duration `placeholder:"TIME" help:"Delay each MAD by up to this, so that replies shuffle."`
+	QueueDepth    int           `placeholder:"N" help:"How many SMPs a device holds before it drops them; by default, any number."`
+	Loss          float64       `placeholder:"CHANCE" help:"The share of MADs that vanish, from 0 to 1."`
+	Late          float64       `placeholder:"CHANCE" help:"The share of responses that come after their timeout, from 0 to 1."`
+	TrapInterval  time.Duration `default:"1s" placeholder:"TIME" help:"How often a trap is repeated until it is repressed."`
+	NeighborDelay time.Duration `placeholder:"TIME" help:"How long an Omni-Path port takes to hear that its peer is Armed."`
+	Seed          uint64        `default:"1" help:"The seed of all chance."`
+	Target        []string      `sep:"none" placeholder:"NODE" help:"Make this adapter an SRP storage target. May be repeated."`
 	atFlag
 }
 
@@ -70,6 +71,7 @@ func (s serving) String() string {
 func (c simServeCommand) Run(e *env) error {
 	options := sim.Options{
 		Latency: c.Latency, Jitter: c.Jitter, QueueDepth: c.QueueDepth, Loss: c.Loss, Late: c.Late, TrapInterval: c.TrapInterval,
+		NeighborDelay: c.NeighborDelay,
 	}
 	if c.OmniPath {
 		options.Dialect = mad.OmniPath

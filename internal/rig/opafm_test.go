@@ -3,6 +3,7 @@ package rig_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weft-fabric/weft/internal/rig"
 	"github.com/weft-fabric/weft/sim"
@@ -14,7 +15,7 @@ const host = "node00005"
 
 func omniPath(t *testing.T) *simtest.Served {
 	t.Parallel()
-	return simtest.Serve(t, "ft2:8", sim.Options{Dialect: mad.OmniPath})
+	return simtest.Serve(t, "ft2:8", sim.Options{Dialect: mad.OmniPath, NeighborDelay: 70 * time.Millisecond})
 }
 
 // console types commands at a simulator.
@@ -70,7 +71,8 @@ func TestOPAFMBringsUpAndAnswers(t *testing.T) {
 
 func TestOPAFMRepairsWithAdaptiveRouting(t *testing.T) {
 	s := omniPath(t)
-	fm := s.OPAFM("", "Sm/AdaptiveRouting/Enable=1", "Sm/Lmc=1", "Pm/Start=1")
+	// opa-fm sends its M_Key backwards in LID-routed SMPs, so this one reads the same both ways.
+	fm := s.OPAFM("", "Sm/MKey=0x1234567878563412", "Sm/CongestionControl/Enable=1", "Sm/AdaptiveRouting/Enable=1", "Sm/Lmc=1", "Pm/Start=1")
 	requireFaultless(t, s, fm)
 	s.Do(func(f *sim.Fabric) {
 		if leaf := inspect(f, "leaf3"); len(leaf.PortGroups) != 1 || len(leaf.PortGroups[0]) != 4 || leaf.PortGroups[0][0] != 5 {
