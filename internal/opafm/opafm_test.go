@@ -125,7 +125,7 @@ func TestQoS(t *testing.T) {
 	for _, w := range lanes.Low {
 		percents[w.VL] += int(w.Weight) * turnPercent / turnWeight
 	}
-	want(t, "lanes", fmt.Sprint(lanes.SLToVL[:5], percents, lanes.High[0].VL, lanes.HighLimit), "[0 1 2 3 0] [18 70 12 0] 3 1")
+	want(t, "lanes", fmt.Sprint([5]uint8(lanes.SLToVL[:]), percents, lanes.High[0].VL, lanes.HighLimit), "[0 1 2 3 0] [18 70 12 0] 3 1")
 	want(t, "preemption", lanes.Preempts[1], "4")
 }
 
@@ -202,7 +202,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func FuzzImport(f *testing.F) {
-	f.Add(read(sample)[:strings.Index(read(sample), "<Fm>")] + "</Config>")
+	common, _, _ := strings.Cut(read(sample), "<Fm>")
+	f.Add(common + "</Config>")
 	f.Add("<Config><Common><Sm><Lmc>1</Lmc></Sm></Common></Config>")
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(strings.ToLower(text), "topologyfilename") {
@@ -218,7 +219,7 @@ func FuzzImport(f *testing.F) {
 
 func FuzzTopology(f *testing.F) {
 	f.Add(read("testdata/topology.xml"), true)
-	f.Fuzz(func(t *testing.T, text string, byGUID bool) {
+	f.Fuzz(func(_ *testing.T, text string, byGUID bool) {
 		if e := (&expected{importer: &importer{}, byGUID: byGUID}); e.read(text, true) == nil {
 			e.csv()
 		}

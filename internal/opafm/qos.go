@@ -59,7 +59,7 @@ func (m *importer) classes(fabrics []*virtualFabric) (all []*class) {
 				all = append(all, plain)
 			}
 			vf.class = plain
-			for _, tag := range strings.Fields("QOS BaseSL MulticastSL HighPriority Bandwidth PreemptRank FlowControlDisable PktLifeTimeMult HoqLife") {
+			for tag := range strings.FieldsSeq("QOS BaseSL MulticastSL HighPriority Bandwidth PreemptRank FlowControlDisable PktLifeTimeMult HoqLife") {
 				vf.get(tag).dismiss("QOS is off")
 			}
 		}

@@ -48,13 +48,14 @@ func parse(path, text string, maxTags int) (*element, error) {
 		token, err := decoder.Token()
 		line, _ := decoder.InputPos()
 		at, top := formats.Origin{Path: path, Line: banner + line}, open[len(open)-1]
-		if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
+		switch syntax, malformed := errors.AsType[*xml.SyntaxError](err); {
+		case malformed:
 			return nil, at.Errorf("%s: is the file cut off, or a tag or a comment left open?", syntax.Msg)
-		} else if errors.Is(err, io.EOF) && len(top.children) == 1 {
+		case errors.Is(err, io.EOF) && len(top.children) == 1:
 			return top.children[0], nil
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return nil, at.Errorf("the file has %d sections at its top, and should have one", len(top.children))
-		} else if err != nil {
+		case err != nil:
 			return nil, at.Errorf("%w", err)
 		}
 		switch token := token.(type) {
