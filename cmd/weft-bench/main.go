@@ -24,7 +24,7 @@ import (
 type flags struct {
 	Fabrics     []string      `arg:"" default:"ft3:24:12" help:"Fabric files, or shapes: ${shapes}."`
 	Simulators  []string      `default:"ibsim,silent" enum:"ibsim,silent,omni-path" help:"Debian's ibsim; Weft's, with silent drops and 1 ms devices; the same as Omni-Path, against opa-fm."`
-	Steps       []bench.Step  `default:"link,relink,spine,host,paths,restart" help:"What follows bring-up. There are also handover and failover, for a pair of managers."`
+	Steps       []bench.Step  `default:"link,relink,spine,host,paths,restart,handover,failover" help:"What follows bring-up. The last two have a pair of managers, and OpenSM takes a minute to fail over; opa-fm's race leaves them out."`
 	Runs        int           `default:"3" help:"Keep the best time of this many runs."`
 	Paths       int           `default:"100000" help:"The queries in the step paths."`
 	Partitions  int           `placeholder:"N" help:"Deal the hosts out among N partitions, each with an IPoIB group."`

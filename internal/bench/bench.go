@@ -153,8 +153,8 @@ func (o Options) check() error {
 	if o.Partitions < 0 || o.Partitions >= int(policy.Default) {
 		return fmt.Errorf("there cannot be %d partitions: give from 0 to %d", o.Partitions, policy.Default-1)
 	}
-	if o.OmniPath && (o.Partitions > 0 || o.QoS || slices.Contains(o.Steps, Handover) || slices.Contains(o.Steps, Failover)) {
-		return errors.New("the race against opa-fm has no partitions, QoS or standby: leave those out")
+	if o.OmniPath && (o.Partitions > 0 || o.QoS) {
+		return errors.New("the race against opa-fm has no partitions or QoS: leave those out")
 	}
 	for i, step := range o.Steps {
 		if !slices.Contains([]Step{Link, Relink, Spine, Host, Paths, Restart, Handover, Failover}, step) {
@@ -174,6 +174,9 @@ func (o Options) check() error {
 func Race(ctx context.Context, o Options) (*Report, error) {
 	if err := o.check(); err != nil {
 		return nil, err
+	}
+	if o.OmniPath {
+		o.Steps = slices.DeleteFunc(slices.Clone(o.Steps), func(s Step) bool { return s == Handover || s == Failover })
 	}
 	model, err := shapes.Load(o.Fabric)
 	if err == nil {

@@ -40,6 +40,12 @@ func TestOpenSMOnIBSim(t *testing.T) {
 	run(t, Options{Steps: []Step{Link, Host, Paths}, Partitions: 3, QoS: true}, 1)
 }
 
+func TestOpenSMHandsOverOnIBSim(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "ibsim", "ibsim-run", "opensm")
+	run(t, Options{Steps: []Step{Handover}}, 1)
+}
+
 func TestTheSilentSimulator(t *testing.T) {
 	t.Parallel()
 	weft := filepath.Join(t.TempDir(), "weft")
