@@ -255,7 +255,7 @@ func (r *round) prepare(next func()) {
 			if plan, ok := r.plan(e, smLID); ok {
 				t.plans = append(t.plans, plan)
 			} else if r.unmarked(e) {
-				t.withheld = append(t.withheld, withheld{e.num, r.withholding(e)})
+				t.detained = append(t.detained, detention{e.num, r.whyDetained(e)})
 			}
 		}
 		return t

@@ -13,7 +13,8 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-const causeWithheld = "withheld"
+// CauseWithheld is the cause of the problem that stands while a takeover withholds P_Keys.
+const CauseWithheld = "withheld"
 
 // guard keeps the manager from writing to a fabric that is someone else's.
 type guard struct {
@@ -109,10 +110,10 @@ func (g *guard) register() {
 // this one never saw, so a host in use gains none until an operator applies a policy. It returns the devices to plan anew.
 func (r *round) withhold() (devices []*device) {
 	g, e := r.guard, r.election
-	_, withheld := r.model.Problem(events.Port{}, causeWithheld)
+	_, withheld := r.model.Problem(events.Port{}, CauseWithheld)
 	if r.governor.change != nil && r.governor.change.policy == nil {
 		if g.ceilings, e.successor = nil, false; withheld {
-			r.clear(events.Port{}, causeWithheld)
+			r.clear(events.Port{}, CauseWithheld)
 			return r.discovery.sorted()
 		}
 	}
@@ -132,8 +133,8 @@ func (r *round) withhold() (devices []*device) {
 			}
 		}
 	}
-	if r.clear(events.Port{}, causeWithheld); first.valid() {
-		r.raise(events.Port{}, causeWithheld, fmt.Sprintf("the policy gives P_Keys that the last master did not to %s, such as %v, "+
+	if r.clear(events.Port{}, CauseWithheld); first.valid() {
+		r.raise(events.Port{}, CauseWithheld, fmt.Sprintf("the policy gives P_Keys that the last master did not to %s, such as %v, "+
 			"and a takeover adds none: check the configuration, then run `weft apply`", english.Plural(len(g.ceilings), "port", ""), first.ref()))
 	}
 	return nil

@@ -153,8 +153,8 @@ func (omniPath) begin(n *nodeActor, j *job, t prepare) {
 		}
 	}
 	n.readStates(j, fresh, mad.STLStartConfiguration, false)
-	for _, w := range t.withheld {
-		j.then(func() { n.withhold(j, w) })
+	for _, w := range t.detained {
+		j.then(func() { n.detain(j, w) })
 	}
 }
 
@@ -163,12 +163,12 @@ func (m *Manager) unmarked(e end) bool {
 	if e.seen().stl == nil {
 		return false
 	}
-	reason := m.withholding(e)
+	reason := m.whyDetained(e)
 	return reason != 0 && (e.seen().stl.LinkInitReason != reason || e.state() > mad.PortInit)
 }
 
-// withhold tells a port why it stays in Init, and lights its LED. One that is past Init is restarted, and comes round again.
-func (n *nodeActor) withhold(j *job, w withheld) {
+// detain tells a port why it stays in Init, and lights its LED. One that is past Init is restarted, and comes round again.
+func (n *nodeActor) detain(j *job, w detention) {
 	request := n.end(w.num).portInfo()
 	switch seen := &n.seen[w.num]; {
 	case seen.stl == nil:

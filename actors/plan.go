@@ -52,8 +52,8 @@ func (r *round) plan(e end, smLID mad.LID) (portPlan, bool) {
 	return plan, true
 }
 
-// withholding says why a port that is up is kept in Init, if it is.
-func (m *Manager) withholding(e end) mad.LinkInitReason {
+// whyDetained says why a port that is up is kept in Init, if it is.
+func (m *Manager) whyDetained(e end) mad.LinkInitReason {
 	switch at := m.locate(e); {
 	case e.num == 0 || e.state() <= mad.PortDown:
 	case m.discovery.blockedFor(e, causeQuarantined):

@@ -17,7 +17,7 @@ type (
 	// prepare says what ports should hold, and does what must come before they are armed.
 	prepare struct {
 		plans    []portPlan
-		withheld []withheld
+		detained []detention
 		refusals *[]refusal
 	}
 
@@ -55,8 +55,8 @@ func (r refusal) String() string {
 	return fmt.Sprintf("%v cannot be set up: %v; %s", r.ref(), r.err, advice)
 }
 
-// withheld is a port that is to stay in Init.
-type withheld struct {
+// detention is a port that is to stay in Init.
+type detention struct {
 	num    uint8
 	reason mad.LinkInitReason
 }

@@ -6,9 +6,12 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/weft-fabric/weft/actors"
+	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/config"
 	"github.com/weft-fabric/weft/internal/control"
 	"github.com/weft-fabric/weft/internal/counters"
+	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/metrics"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/internal/web"
@@ -59,20 +62,28 @@ func publish(server *control.Server, r *reloader) *web.Backend {
 // editTenants applies the policy in force again, with other tenants. It runs on the loop.
 func (r *reloader) editTenants(reason string, edit func([]policy.Tenant) []policy.Tenant, done func(*policy.Changes, error)) {
 	f := r.manager.Snapshot()
-	c, err := config.Recorded(f.Manager.Policy)
-	switch {
-	case err != nil:
-	case f.Manager.Up == nil || r.Manager.Observe || r.manager.Status().Phase == "standing by":
-		err = errors.New("this manager is not the master of a subnet that is up: ask the master")
-	case !c.Policy.Partitioned():
-		err = errors.New("every host is a full member of one partition, so no tenant would be isolated: give Weft a configuration with partitions first")
-	default:
-		if tenants := edit(slices.Clone(c.Policy.Tenants)); slices.Equal(tenants, c.Policy.Tenants) {
-			break
-		} else if c, err = c.WithTenants(tenants); err == nil {
-			r.manager.Apply(c, reason, false, done)
-			return
-		}
+	if f.Manager.Up == nil || r.Manager.Observe || r.manager.Status().Phase == "standing by" {
+		done(nil, errors.New("this manager is not the master of a subnet that is up: ask the master"))
+	} else if c, err := withTenants(f, edit); c == nil {
+		done(nil, err)
+	} else {
+		r.manager.Apply(c, reason, false, done)
 	}
-	done(nil, err)
+}
+
+// withTenants is the policy in force after an edit, or nil if that changes nothing or may not be made.
+func withTenants(f *fabric.Fabric, edit func([]policy.Tenant) []policy.Tenant) (*config.Config, error) {
+	c, err := config.Recorded(f.Manager.Policy)
+	switch withheld, doubted := f.Problem(events.Port{}, actors.CauseWithheld); {
+	case err != nil:
+		return nil, err
+	case !c.Policy.Partitioned():
+		return nil, errors.New("every host is a full member of one partition, so no tenant would be isolated: give Weft a configuration with partitions first")
+	case doubted: // applying it would pass for an operator's word that it is right
+		return nil, errors.New(withheld.Text)
+	}
+	if tenants := edit(slices.Clone(c.Policy.Tenants)); !slices.Equal(tenants, c.Policy.Tenants) {
+		return c.WithTenants(tenants)
+	}
+	return nil, nil
 }
