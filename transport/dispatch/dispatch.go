@@ -250,8 +250,14 @@ func (d *Dispatcher) wakeBy(deadline, now time.Time) {
 
 func (d *Dispatcher) expire() {
 	now := d.loop.Now()
+	paused := now.Sub(d.alarmAt)
 	for i := range d.high {
-		switch s := &d.slots[i]; {
+		s := &d.slots[i]
+		if paused > d.options.FirstWait {
+			// Answers may be waiting to be read, so a pause of our own is no proof of silence.
+			s.started, s.giveUpAt = s.started.Add(paused), s.giveUpAt.Add(paused)
+		}
+		switch {
 		case s.request == nil:
 		case s.retryAt.After(now):
 			d.wakeBy(s.retryAt, now)
@@ -267,8 +273,7 @@ func (d *Dispatcher) expire() {
 func (d *Dispatcher) retry(i int, now time.Time) {
 	s := &d.slots[i]
 	d.leaveWindow(s)
-	if s.retryAt.Before(s.giveUpAt) && now.Before(s.giveUpAt) && s.tries < maxTries || s.tries == 1 && d.lost < d.options.SweepLimit {
-		// A pause of our own may have eaten the allowance: that is no proof of silence.
+	if s.retryAt.Before(s.giveUpAt) && s.tries < maxTries || s.tries == 1 && d.lost < d.options.SweepLimit {
 		s.giveUpAt = later(s.giveUpAt, now.Add(d.options.FirstWait))
 		if s.request.isSMP() {
 			d.stats.Retries++
@@ -278,7 +283,7 @@ func (d *Dispatcher) retry(i int, now time.Time) {
 	}
 	if s.request.isSMP() {
 		d.stats.Timeouts++
-		d.lost, d.lostUntil = d.lost+now.Sub(later(s.started, d.lostUntil)), now
+		d.lost, d.lostUntil = d.lost+max(now.Sub(later(s.started, d.lostUntil)), 0), now
 	}
 	d.failSoon(d.release(i), ErrTimeout)
 }

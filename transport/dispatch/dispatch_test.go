@@ -79,6 +79,26 @@ func TestRetriesAreSteppedAndJittered(t *testing.T) {
 	}
 }
 
+func TestAStarvedProcessTakesNoDeviceForSilent(t *testing.T) {
+	w := newWire(1, Options{})
+	o := w.ask(behind(1), Bulk)
+	for range 5 {
+		w.loop.Skip(time.Second)
+		w.loop.RunFor(time.Millisecond)
+	}
+	if w.answer(w.sent[0], mad.StatusOK); o.calls != 1 || o.err != nil {
+		t.Errorf("it ended %d times, with %v", o.calls, o.err)
+	}
+	silent := w.ask(behind(2), Bulk)
+	for range maxTries + 1 {
+		w.loop.Skip(time.Second)
+		w.loop.RunFor(time.Millisecond)
+	}
+	if !errors.Is(silent.err, ErrTimeout) {
+		t.Errorf("a silent device gives %v", silent.err)
+	}
+}
+
 func TestRepliesAreChecked(t *testing.T) {
 	for name, spoil := range map[string]func(*mad.Header, mad.SMP){
 		"attribute": func(h *mad.Header, _ mad.SMP) { h.Attribute++ },
