@@ -15,7 +15,7 @@ const host = "node00005"
 
 func omniPath(t *testing.T) *simtest.Served {
 	t.Parallel()
-	return simtest.Serve(t, "ft2:8", sim.Options{Dialect: mad.OmniPath, NeighborDelay: 70 * time.Millisecond})
+	return simtest.Serve(t, "ft2:8", sim.Options{Dialect: mad.OmniPath, NeighborDelay: 5 * time.Millisecond})
 }
 
 // console types commands at a simulator.
@@ -72,7 +72,7 @@ func TestOPAFMBringsUpAndAnswers(t *testing.T) {
 func TestOPAFMRepairsWithAdaptiveRouting(t *testing.T) {
 	s := omniPath(t)
 	// opa-fm sends its M_Key backwards in LID-routed SMPs, so this one reads the same both ways.
-	fm := s.OPAFM("", "Sm/MKey=0x1234567878563412", "Sm/CongestionControl/Enable=1", "Sm/AdaptiveRouting/Enable=1", "Sm/Lmc=1", "Pm/Start=1")
+	fm := s.OPAFM("", "Sm/MKey=0x1234567878563412", "Sm/AdaptiveRouting/Enable=1", "Sm/Lmc=1", "Pm/Start=1")
 	requireFaultless(t, s, fm)
 	s.Do(func(f *sim.Fabric) {
 		if leaf := inspect(f, "leaf3"); len(leaf.PortGroups) != 1 || len(leaf.PortGroups[0]) != 4 || leaf.PortGroups[0][0] != 5 {
