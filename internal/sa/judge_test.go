@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -40,6 +39,11 @@ func mixedFabric(t *testing.T) *simtest.Served {
 }
 
 func startWeft(t *testing.T, s *simtest.Served, lmc mad.LMC) {
+	startConfigured(t, s, actors.Config{LMC: lmc})
+}
+
+// startConfigured returns a function that waits until the manager is at rest after an event of some kind.
+func startConfigured(t *testing.T, s *simtest.Served, config actors.Config) (await func(events.Kind)) {
 	l := loop.New(1)
 	t.Cleanup(l.Close)
 	port, err := ibsim.Open(l, s.Name, "")
@@ -47,19 +51,25 @@ func startWeft(t *testing.T, s *simtest.Served, lmc mad.LMC) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { port.Close() })
-	var up atomic.Bool
+	var m *actors.Manager
+	seen := map[events.Kind]bool{}
+	config.Recorded = func(e events.Event) { seen[e.Body.Kind()] = true }
 	l.Do(func() {
-		var m *actors.Manager
-		if m, err = actors.New(l, port, actors.NoLog(), actors.Config{
-			LMC: lmc, Recorded: func(e events.Event) { up.CompareAndSwap(false, e.Body.Kind() == "subnet.up") },
-		}); err == nil {
+		if m, err = actors.New(l, port, actors.NoLog(), config); err == nil {
 			m.Start()
 		}
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.Await("Weft", func(*sim.Fabric) bool { return up.Load() })
+	await = func(kind events.Kind) {
+		s.Await(string(kind), func(*sim.Fabric) (done bool) {
+			l.Do(func() { done = seen[kind] && m.Idle() })
+			return done
+		})
+	}
+	await("subnet.up")
+	return await
 }
 
 func startOpenSM(t *testing.T, s *simtest.Served, args ...string) (stop func()) {

@@ -108,10 +108,9 @@ func (q *Query) cables() {
 	} else if first < mad.CablePageSize || end > 2*mad.CablePageSize {
 		q.fail(mad.StatusRequestInvalid)
 	}
-	q.matchPorts(want.LID, mad.CableInfoPort)
 	for o := range q.owners(want.LID) {
 		for port := range q.portsInUse(o, mad.CableInfoPort, want.Port) {
-			if port == 0 || !q.hasCable(o, port) {
+			if _, info, _ := q.portInfo(o, port); port == 0 || info.PortType != mad.PortTypeStandard {
 				continue
 			}
 			for at := first; at < end; at += mad.DataSize {
@@ -124,12 +123,6 @@ func (q *Query) cables() {
 			}
 		}
 	}
-}
-
-// hasCable takes a port's word. Until that is at hand it guesses no.
-func (q *Query) hasCable(o owner, port uint8) bool {
-	_, info, _ := q.portInfo(o, port)
-	return info.PortType == mad.PortTypeStandard
 }
 
 // trace lists the nodes that a path passes, both ends included.
@@ -168,10 +161,12 @@ func (q *Query) trace() {
 func (q *Query) virtualFabrics() {
 	want, p := template[mad.VFInfoRecord](q), q.options.policy
 	q.match(mad.VFInfoPKey)
+	_, own, _ := q.portInfo(q.owner(q.end), q.end.Port)
 	for i, part := range p.Partitions {
 		key := mad.PKey(part.PKey)
 		r := mad.VFInfoRecord{
 			Index: uint16(i), PKey: key, Name: mad.NewName(part.Name), RoutingSLs: 1, QoS: p.QoS != nil,
+			HOQLife:   own.TransmitQueues[0].HOQLife,
 			ServiceID: given(q.header.Mask, mad.VFInfoServiceID, want.ServiceID), MGID: given(q.header.Mask, mad.VFInfoMGID, want.MGID),
 			Secured: part.PKey == policy.Default || slices.ContainsFunc(part.Members, func(g policy.Grant) bool { return g.As == policy.Limited }),
 		}

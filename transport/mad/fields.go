@@ -66,7 +66,7 @@ func fill(v reflect.Value) {
 // occupied is the components in which r is not zero.
 func (t *RecordType) occupied(r Record) (mask Mask) {
 	wire := make([]byte, t.Size)
-	EncodeRecord(wire, r)
+	t.Encode(wire, r)
 	for i, s := range t.spans {
 		c := cursor{wire: wire, bit: s.first}
 		if c.get(min(s.width, 64)) != 0 {

@@ -99,15 +99,53 @@ func TestRateOf(t *testing.T) {
 	}
 }
 
+// The sizes are those of the structures in opa-fm's headers, padded.
+func TestSTLRecordSizes(t *testing.T) {
+	for attribute, want := range map[Attribute]int{
+		AttrClassPortInfo: 80, AttrNotice: 96, AttrInformInfo: 40, AttrInformInfoRecord: 48, AttrNodeRecord: 120,
+		AttrPortInfoRecord: 384, AttrSwitchInfoRecord: 96, AttrSMInfoRecord: 40, AttrLinkRecord: 16, AttrLFTRecord: 72,
+		AttrMFTRecord: 72, AttrPKeyRecord: 72, AttrSCToSCRecord: 40, AttrVLArbitrationRecord: 264, AttrBufferControlRecord: 144,
+		AttrPortGroupRecord: 72, AttrPortGroupFTRecord: 72, AttrCableInfoRecord: 72, AttrTraceRecord: 40, AttrVFInfoRecord: 128,
+		AttrFabricInfoRecord: 408, AttrQuarantinedNodeRecord: 216,
+	} {
+		if typ := OmniPath.RecordType(attribute); typ.Size != want {
+			t.Errorf("%s takes %d bytes, want %d", typ.Name, typ.Size, want)
+		}
+	}
+}
+
+func TestSTLComponentsFollowTheLayouts(t *testing.T) {
+	for _, c := range []struct {
+		attribute Attribute
+		record    Record
+		want      Mask
+	}{
+		{AttrNodeRecord, &NodeRecord{Info: NodeInfo{PortGUID: 1}, Description: Name{1}}, STLNodeRecordPortGUID | 0x8000},
+		{AttrPortInfoRecord, &PortInfoRecord{Port: 1, STL: STLPortInfo{Capabilities: 1<<31 | 1}}, PortInfoRecordPort | STLPortInfoRecordCapabilities},
+		{AttrLinkRecord, &LinkRecord{ToLID: 1}, STLLinkToLID},
+		{AttrLFTRecord, &LFTRecord{Block: 1}, 4},
+		{AttrMFTRecord, &MFTRecord{Block: 1}, 8},
+		{AttrPortGroupRecord, &PortGroupRecord{Block: 1}, 4},
+		{AttrPortGroupFTRecord, &PortGroupFTRecord{Block: 1}, 2},
+		{AttrCableInfoRecord, &CableInfoRecord{Last: 1, Address: 1}, CableInfoExtent},
+		{AttrVFInfoRecord, &VFInfoRecord{ServiceID: 1, MGID: GID{1}, SL: 1}, VFInfoServiceID | VFInfoMGID | 0x80},
+		{AttrInformInfoRecord, &InformInfoRecord{Info: InformInfo{Number: 1, Producer: 1}}, 0x8400},
+	} {
+		if got := OmniPath.RecordType(c.attribute).occupied(c.record); got != c.want {
+			t.Errorf("%T occupies %#x, want %#x", c.record, got, c.want)
+		}
+	}
+}
+
 func FuzzRecords(f *testing.F) {
 	f.Add([]byte{})
 	f.Add(bytes.Repeat([]byte{0xa5, 0x03, 0xff}, 90))
 	f.Fuzz(func(t *testing.T, b []byte) {
-		for _, typ := range RecordTypes() {
+		for _, typ := range append(RecordTypes(), stlRecordTypes...) {
 			_, _ = typ.Records(b)
 			first, second := typ.New(), typ.New()
-			DecodeRecord(b, first)
-			DecodeRecord(NewSARequest(Get, first, 0, 0)[SAHeaderSize:], second)
+			typ.Decode(b, first)
+			typ.Decode(typ.Request(Get, first, 0, 0)[SAHeaderSize:], second)
 			if !reflect.DeepEqual(first, second) {
 				t.Errorf("%s changed in a round trip: %v became %v", typ.Name, first, second)
 			}

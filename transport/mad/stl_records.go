@@ -1,5 +1,7 @@
 package mad
 
+import "math/bits"
+
 // The attributes of the subnet administration class that only Omni-Path has.
 const (
 	AttrSCToSCRecord               Attribute = 0x0013 // InfiniBand's SLtoVLMappingTableRecord has the same number
@@ -225,25 +227,29 @@ func (r *TraceRecord) layout(c *cursor) {
 	c.reserved(16)
 	for _, id := range [...]*GUID{&r.Node, &r.Chassis, &r.EntryPortID, &r.ExitPortID} {
 		const disguise = 0x55555555
-		wire := *id ^ disguise
+		order := func(v uint64) uint64 { return v }
+		if id == &r.Node {
+			order = bits.ReverseBytes64 // opa-fm and its tools leave this one in their host's order
+		}
+		wire := order(uint64(*id ^ disguise))
 		if field(c, &wire, 64); !c.writing {
-			*id = wire ^ disguise
+			*id = GUID(order(wire)) ^ disguise
 		}
 	}
 }
 
 // VFInfoRecord describes a virtual fabric: a partition with its service level.
 type VFInfoRecord struct {
-	Index        uint16
-	PKey         PKey
-	Name         Name
-	ServiceID    uint64
-	MGID         GID
-	SL           SL
-	MTU          MTU  // at most, unless zero
-	Rate         Rate // likewise
-	Secured, QoS bool
-	RoutingSLs   uint8
+	Index               uint16
+	PKey                PKey
+	Name                Name
+	ServiceID           uint64
+	MGID                GID
+	SL                  SL
+	MTU                 MTU  // at most, unless zero
+	Rate                Rate // likewise
+	Secured, QoS        bool
+	RoutingSLs, HOQLife uint8
 }
 
 // Components of a VFInfoRecord.
@@ -270,11 +276,14 @@ func (r *VFInfoRecord) layout(c *cursor) {
 	c.unnamed(func(c *cursor) {
 		limit(c, &r.MTU)
 		limit(c, &r.Rate)
-		c.reserved(8 + 6)
+		c.flag(new(true)) // a multiplier of the packet's lifetime follows, and is 1
+		c.reserved(7 + 6)
 		options(c)
 		c.reserved(16)
 		field(c, &r.RoutingSLs, 8)
-		c.bit += 24 * 8
+		c.reserved(8 + 3)
+		field(c, &r.HOQLife, 5)
+		c.bit += 22 * 8
 	})
 }
 
