@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -63,10 +64,15 @@ func startConfigured(t *testing.T, s *simtest.Served, config actors.Config) (awa
 		t.Fatal(err)
 	}
 	await = func(kind events.Kind) {
-		s.Await(string(kind), func(*sim.Fabric) (done bool) {
-			l.Do(func() { done = seen[kind] && m.Idle() })
-			return done
-		})
+		// Not s.Await, which stops the simulator that the manager may be waiting for.
+		poll, limit := time.Tick(5*time.Millisecond), time.After(30*time.Second)
+		for done := false; !done; l.Do(func() { done = seen[kind] && m.Idle() }) {
+			select {
+			case <-poll:
+			case <-limit:
+				t.Fatalf("waited in vain for %s", kind)
+			}
+		}
 	}
 	await("subnet.up")
 	return await

@@ -278,8 +278,8 @@ type leg struct {
 // their steps in turn, and their last steps, at switches that are known, are taken first.
 func walk(f *fabric.Fabric, from, to *owner, slid, dlid mad.LID) (out, back leg) {
 	out = leg{lid: dlid, goal: to.End, leaf: to.Peer.Node, mtu: largestMTU[f.Dialect], mbps: math.MaxInt}
-	out.narrow(from.Signal)
-	out.narrow(to.Signal)
+	out.narrow(from.signal())
+	out.narrow(to.signal())
 	if from.End == to.End {
 		out.arrived = true
 		return out, out
@@ -293,6 +293,14 @@ func walk(f *fabric.Fabric, from, to *owner, slid, dlid mad.LID) (out, back leg)
 		back.step(f)
 	}
 	return out, back
+}
+
+// signal is the way into an end port. Omni-Path's base port 0 takes only MADs, whatever it reports.
+func (o *owner) signal() events.Signal {
+	if o.End.Port == 0 && o.node.Dialect == mad.OmniPath && !o.node.EnhancedPort0 {
+		return events.Signal{Width: mad.Width1x, Speed: mad.SDR, MTU: mad.MTU2048}
+	}
+	return o.Signal
 }
 
 func (o *owner) send(lid mad.LID) fabric.Exit {

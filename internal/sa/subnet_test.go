@@ -55,7 +55,7 @@ func (s *subnet) Cached(r Reading) []byte {
 		return nil
 	}
 	data := make([]byte, mad.DataSize)
-	info := mad.PortInfo{MKey: deviceKey, GUIDCap: 12, Capabilities: s.ByGUID(r.Node).Ports[r.Modifier].Capabilities}
+	info := mad.PortInfo{MKey: deviceKey, GUIDCap: 12, Capabilities: s.ByGUID(r.Node).Ports[uint8(r.Modifier)].Capabilities}
 	info.Encode(data)
 	return data
 }
@@ -65,6 +65,10 @@ func newSubnet(t testing.TB, spec string, lmc mad.LMC) *subnet {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return subnetOf(t, f, lmc)
+}
+
+func subnetOf(t testing.TB, f *fabric.Fabric, lmc mad.LMC) *subnet {
 	s := &subnet{TB: t, Fabric: f.Fork(), rand: rand.New(rand.NewPCG(1, 2)), now: time.Unix(1e9, 0)}
 	lid := mad.LID(0)
 	for _, n := range f.Sorted() {
