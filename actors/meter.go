@@ -159,6 +159,8 @@ func (r *reader) nextPort() {
 	}
 	if r.reading = (counters.Reading{Agent: r.held.Agent}); agent.LID == 0 {
 		r.answered(nil, errGone)
+	} else if r.wire() == mad.OmniPath {
+		r.readTogether()
 	} else if r.held.Agent == (counters.Agent{}) {
 		r.ask(mad.Get, mad.AttrClassPortInfo, 0)
 	} else {

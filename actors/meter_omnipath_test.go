@@ -16,8 +16,7 @@ func meterOmniPath(t *testing.T) metered {
 func TestOmniPathCountersAreReadManyPortsAtOnce(t *testing.T) {
 	m := meterOmniPath(t)
 	census, before := m.Snapshot().Census(), m.Status().SMPs.GMPs
-	const leaves = 4 // whose 16 ports take two batches
-	table, want := m.pass(), uint64(2*(census.Adapters+census.Switches+leaves))
+	table, want := m.pass(), uint64(2*(census.Adapters+2*census.Switches)) // 16 ports take two batches
 	if sent := m.Status().SMPs.GMPs - before; table.Read != 2*census.Links || table.Unread != 0 || sent != want {
 		t.Errorf("read %d ports and missed %d, with %d GMPs, not %d", table.Read, table.Unread, sent, want)
 	}

@@ -102,6 +102,7 @@ type Reading struct {
 	Agent
 	values [Count]uint64
 	has    Set
+	benign Set // of the physical errors
 }
 
 // Next is the attribute to ask for, if any is left.
@@ -169,7 +170,7 @@ func (p *Port) Add(r *Reading, now time.Time, o Options) (stuck Set) {
 			delta = 0 // a different register, which has nothing to do with the last
 		}
 		p.Totals[c] += delta
-		if grown[c] = float64(delta); physical.Has(c) {
+		if grown[c] = float64(delta); (physical &^ r.benign).Has(c) {
 			errs += grown[c]
 		}
 		if !r.wide.Has(c) && r.values[c] == c.Max() {
