@@ -122,7 +122,9 @@ func (r *round) run() {
 		r.assignLIDs,
 		r.revoke,
 		r.prepare,
-		func(next func()) { r.advance(mad.PortArmed, func(end) bool { return true }, next) },
+		// An Omni-Path host that is armed second says in its answer that it hears its switch, and need not be asked.
+		func(next func()) { r.advance(mad.PortArmed, func(e end) bool { return e.device.isSwitch() }, next) },
+		func(next func()) { r.advance(mad.PortArmed, func(e end) bool { return !e.device.isSwitch() }, next) },
 		r.clearTrunks,
 		func(next func()) { r.advance(mad.PortActive, end.joinsSwitches, next) },
 		r.route,

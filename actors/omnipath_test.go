@@ -14,7 +14,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-var omniPath = sim.Options{Dialect: mad.OmniPath, Latency: 50 * time.Microsecond, Jitter: 100 * time.Microsecond}
+var omniPath = sim.Options{Dialect: mad.OmniPath, Latency: 50 * time.Microsecond, Jitter: 100 * time.Microsecond, NeighborDelay: 30 * time.Millisecond}
 
 func TestOmniPathComesUp(t *testing.T) {
 	for _, shape := range []string{"ft2:4", "ft2:48", "ft3:6:3", "torus:4:3:1:2"} {

@@ -7,6 +7,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weft-fabric/weft/events"
+	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -82,6 +83,13 @@ func (s *switchActor) survey(j *job, t survey) {
 		s.queued = false
 	}
 	j.then(
+		func() {
+			if s.wire() == mad.OmniPath && !t.all && j.priority == dispatch.Repair {
+				// One SMP shows a lost link, two round trips sooner.
+				s.distrustPorts()
+				s.readStale(j, false)
+			}
+		},
 		func() { s.syncInfo(j) },
 		func() {
 			if t.all {

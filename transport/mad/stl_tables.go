@@ -32,16 +32,18 @@ const (
 type STLVLArbitration [128]VLWeight
 
 // Decode reads one port's table from b.
-func (v *STLVLArbitration) Decode(b []byte) { v.layout(reader(b)) }
+// Every port has three, so they are spared the cursor.
+func (v *STLVLArbitration) Decode(b []byte) {
+	*v = STLVLArbitration{}
+	for i := range min(len(v), len(b)/2) {
+		v[i] = VLWeight{b[2*i] % STLVLs, b[2*i+1]}
+	}
+}
 
 // Encode writes one port's table to b.
-func (v *STLVLArbitration) Encode(b []byte) { v.layout(writer(b)) }
-
-func (v *STLVLArbitration) layout(c *cursor) {
-	for i := range v {
-		c.reserved(3)
-		field(c, &v[i].VL, 5)
-		field(c, &v[i].Weight, 8)
+func (v *STLVLArbitration) Encode(b []byte) {
+	for i := range min(len(v), len(b)/2) {
+		b[2*i], b[2*i+1] = v[i].VL%STLVLs, v[i].Weight
 	}
 }
 
