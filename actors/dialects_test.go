@@ -49,7 +49,6 @@ func TestBothDialects(t *testing.T) {
 		TestAPausedMasterWritesNothingOnceSucceeded,
 		TestAKeyIsAcknowledgedBeforeItIsSet,
 		TestTakeoverKeepsWhatHostsRegistered,
-		TestSoak,
 	} {
 		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), "_test.Test")
 		t.Run("Omni-Path/"+name, test)

@@ -9,7 +9,9 @@ import (
 
 // Trip makes a node's actor panic while it handles a reply.
 func (m *Manager) Trip(node mad.GUID) {
-	m.discovery.inspect(m.discovery.devices[node], exchange{smp: smp{port: 1, attribute: mad.AttrNodeInfo}}, dispatch.Repair)
+	if dev := m.discovery.devices[node]; dev != nil {
+		m.discovery.inspect(dev, exchange{smp: smp{port: 1, attribute: mad.AttrNodeInfo}}, dispatch.Repair)
+	}
 }
 
 type countingRouter struct {

@@ -114,7 +114,7 @@ func (f *Fabric) answer(p *packet) {
 	} else {
 		status = handle(r)
 	}
-	write := Write{Node: r.node.label, Attribute: p.Attribute, Modifier: p.Modifier}
+	write := Write{Node: r.node.label, Attribute: p.Attribute, Modifier: p.Modifier, From: p.origin}
 	applied := r.set && status == mad.StatusOK && p.Class.IsSMP()
 	f.respond(p, status)
 	if applied && f.onSet != nil {

@@ -55,11 +55,12 @@ type node struct {
 
 // port is one port of a node.
 type port struct {
-	node *node
-	num  uint8
-	guid mad.GUID
-	info mad.PortInfo
-	stl  *stlPort // nil on InfiniBand
+	node  *node
+	num   uint8
+	index int // among all of the fabric's
+	guid  mad.GUID
+	info  mad.PortInfo
+	stl   *stlPort // nil on InfiniBand
 
 	fastest events.Signal // the most that this end can do
 	cable   *port         // the far end of its cable, even while that is unplugged

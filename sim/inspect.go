@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -69,6 +70,7 @@ type Write struct {
 	Node      mad.GUID
 	Attribute mad.Attribute
 	Modifier  uint32
+	From      mad.GUID // the node that sent it
 }
 
 // OnSet has hook called after every subnet management Set that a device applies.
@@ -79,6 +81,44 @@ func (f *Fabric) OnSet(hook func(Write)) { f.onSet = hook }
 func (f *Fabric) PortInfo(node mad.GUID, num uint8) (info mad.PortInfo, err error) {
 	err = f.onPort(node, num, func(p *port) { info = p.read(p) })
 	return info, err
+}
+
+// EndPort is what decides whom a host's port can talk to.
+type EndPort struct {
+	Node, GUID mad.GUID
+	LID        mad.LID
+	Active     bool       // at both ends of its link
+	PKeys      []mad.PKey // read-only
+	at         *port
+}
+
+// EndPorts yields the ports of all hosts.
+func (f *Fabric) EndPorts() iter.Seq[EndPort] {
+	return func(yield func(EndPort) bool) {
+		for _, n := range f.nodes {
+			for i := 1; i < len(n.ports) && !n.isSwitch(); i++ {
+				if p := &n.ports[i]; !yield(EndPort{n.label, p.guid, p.info.LID, p.passesData(), p.pkeys, p}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Sends reports whether a packet with a P_Key gets from one port to another, by the linear tables, and is let in.
+func (from EndPort) Sends(to EndPort, key mad.PKey) bool {
+	out := from.at
+	for range mad.MaxHops {
+		if out == nil || !out.passesData() || out.info.PartitionEnforcementOutbound && !out.inPartition(key) {
+			break
+		}
+		in := out.peer
+		if in.isEnd() || in.info.PartitionEnforcementInbound && !in.inPartition(key) {
+			return in == to.at && slices.ContainsFunc(in.pkeys, key.Admits)
+		}
+		out = in.node.port(uint32(in.node.route(to.LID)))
+	}
+	return false
 }
 
 // SwitchInfo is what a switch holds.

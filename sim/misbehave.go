@@ -62,14 +62,22 @@ func (f *Fabric) RandomMishap() Fault {
 
 // RandomDeceit causes a fault that hides the truth from a manager for a time, so that no write
 // is sure to be safe: a node falls silent, a link loses most packets, two cables swap at
-// once, or a node takes another GUID, which may be in use.
+// once, or a node takes another GUID, which may be in use, miscounts its ports, or never gives the same GUID twice.
 func (f *Fabric) RandomDeceit() Fault {
 	p, other := f.randomSocket(), f.randomSocket()
 	if p == nil {
 		return lasting("nothing breaks")
 	}
 	a, b := p.cable, other.cable
-	switch kind := f.loop.Rand().IntN(4); {
+	switch kind := f.loop.Rand().IntN(6); {
+	case kind == 4:
+		ports := uint8(f.loop.Rand().IntN(2 * int(p.node.NumPorts)))
+		return f.either(p).lying(fmt.Sprintf("claims %d ports", ports), func(info *mad.NodeInfo) { info.NumPorts = ports })
+	case kind == 5:
+		return f.either(p).lying("keeps changing its GUID", func(info *mad.NodeInfo) {
+			change := mad.GUID(f.loop.Rand().Uint32()) << 24
+			info.NodeGUID, info.PortGUID = info.NodeGUID^change, info.PortGUID^change
+		})
 	case kind == 0 && p != other && a != other && a.node.isSwitch() == b.node.isSwitch():
 		_, _ = f.Unlink(p.node.label, p.num), f.Unlink(other.node.label, other.num)
 		_, _ = f.Link(p.node.label, p.num, b.node.label, b.num), f.Link(other.node.label, other.num, a.node.label, a.num)
@@ -85,6 +93,11 @@ func (f *Fabric) RandomDeceit() Fault {
 	n := [...]*node{p.node, a.node}[f.loop.Rand().IntN(2)]
 	n.silent = true
 	return Fault{fmt.Sprintf("%v falls silent", n.ref()), func() { n.silent = false }}
+}
+
+func (n *node) lying(what string, lie func(*mad.NodeInfo)) Fault {
+	n.lie = lie
+	return Fault{fmt.Sprintf("%v %s", n.ref(), what), func() { n.lie = nil }}
 }
 
 // lasting is a fault with nothing to undo.

@@ -33,6 +33,7 @@ type envelope struct {
 	pkeyIndex uint16
 	resets    int // of that node, when its agent queued the packet
 
+	origin      mad.GUID // the node of the client that sent it
 	fromManager bool
 	timeout     time.Duration
 	delay       time.Duration

@@ -158,7 +158,7 @@ func (c *Port) Send(out transport.Packet) error {
 		}
 	}
 	p := f.newPacket(h, out.MAD)
-	p.fromManager, p.timeout = c.isSM, out.Timeout
+	p.origin, p.fromManager, p.timeout = c.Node(), c.isSM, out.Timeout
 	if c.at.stl != nil && !c.ExactPKey {
 		out.PKeyIndex = uint16(c.at.managementIndex(mad.FullManagementPKey))
 	}

@@ -90,6 +90,7 @@ type Fabric struct {
 	nodes    []*node // in order of GUID
 	byLabel  map[mad.GUID]*node
 	switches int
+	ports    int
 
 	spare   []*packet
 	trapTID uint32
@@ -110,6 +111,9 @@ func New(l *loop.Loop, model *fabric.Fabric, o Options) *Fabric {
 		f.nodes, f.byLabel[m.GUID] = append(f.nodes, n), n
 		if m.IsSwitch() {
 			f.switches++
+		}
+		for i := range n.ports {
+			n.ports[i].index, f.ports = f.ports, f.ports+1
 		}
 	}
 	at := func(e fabric.End) *port { return &f.byLabel[model.Node(e.Node).GUID].ports[e.Port] }

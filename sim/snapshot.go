@@ -19,21 +19,33 @@ func (f *Fabric) Snapshot() *fabric.Fabric {
 
 // Snapshot is the part of the fabric's Snapshot that directed routes can reach from c.
 func (c *Port) Snapshot() *fabric.Fabric {
-	reached := map[*node]bool{c.at.node: !c.at.node.dead}
-	queue := []*port{c.at}
-	for i := 0; i < len(queue); i++ {
-		enter := func(out *port) {
-			if in := out.peer; in != nil && !reached[in.node] {
-				reached[in.node], queue = true, append(queue, in)
-			}
-		}
-		if n := queue[i].node; n.isSwitch() {
-			n.eachPort(enter)
-		} else if i == 0 {
-			enter(c.at)
-		}
+	reached := map[*node]bool{}
+	for _, n := range c.reach() {
+		reached[n] = !n.dead
 	}
 	return c.fabric.snapshot(func(n *node) bool { return reached[n] })
+}
+
+// Reaches reports whether a directed route leads from c to a node.
+func (c *Port) Reaches(node mad.GUID) bool { return slices.Contains(c.reach(), c.fabric.byLabel[node]) }
+
+func (c *Port) reach() []*node {
+	nodes, reached := append(make([]*node, 0, len(c.fabric.nodes)), c.at.node), make([]bool, c.fabric.ports)
+	reached[c.at.node.ports[0].index] = true
+	enter := func(out *port) {
+		if in := out.peer; in != nil && !reached[in.node.ports[0].index] {
+			reached[in.node.ports[0].index], nodes = true, append(nodes, in.node)
+		}
+	}
+	if !c.at.node.isSwitch() {
+		enter(c.at)
+	}
+	for i := 0; i < len(nodes); i++ {
+		if nodes[i].isSwitch() {
+			nodes[i].eachPort(enter)
+		}
+	}
+	return nodes
 }
 
 func (f *Fabric) snapshot(include func(*node) bool) *fabric.Fabric {

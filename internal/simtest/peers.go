@@ -59,7 +59,7 @@ func (s *keyStore) Save(ring policy.Keyring) error { s.ring = ring; return nil }
 // Adopt implements actors.Replica.
 func (l *Log) Adopt(f *fabric.Fabric) {
 	l.abandoned = max(l.abandoned, l.model.Position.Epoch)
-	l.Events, l.base, *l.model = nil, f, *f.Fork()
+	l.Events, l.base, l.replay, *l.model = nil, f, nil, *f.Fork()
 }
 
 // Abandoned implements actors.Replica.

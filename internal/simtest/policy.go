@@ -23,7 +23,7 @@ func Configuration(t testing.TB, yaml string) *config.Config {
 func (m *Manager) Reconfigure(c *config.Config) (changes *policy.Changes, err error) {
 	m.World.T.Helper()
 	answered := false
-	m.enter(func() {
+	m.Enter(func() {
 		m.Apply(c, "", false, func(c *policy.Changes, e error) { changes, err, answered = c, e, true })
 	})
 	if !m.World.Loop.RunUntil(time.Minute, func() bool { return answered }) {

@@ -40,8 +40,8 @@ func (p *process) Receive(packet transport.Packet) {
 	p.run(func() { p.receiver.Receive(packet) })
 }
 
-// enter runs fn on the manager's loop.
-func (m *Manager) enter(fn func()) {
+// Enter runs fn on the manager's loop.
+func (m *Manager) Enter(fn func()) {
 	if m.process == nil {
 		m.World.Loop.Do(fn)
 	} else {
@@ -50,7 +50,7 @@ func (m *Manager) enter(fn func()) {
 }
 
 // Paused reports whether a member of a team is in a Pause.
-func (m *Manager) Paused() bool { return m.process.paused }
+func (m *Manager) Paused() bool { return m.process != nil && m.process.paused }
 
 // Pause stops a member of a team for a while, as SIGSTOP would. What arrives meanwhile waits for it.
 func (m *Manager) Pause(d time.Duration) {

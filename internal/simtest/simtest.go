@@ -2,6 +2,7 @@
 package simtest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/weft-fabric/weft/actors"
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
+	"github.com/weft-fabric/weft/internal/logtest"
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/routing/verify"
 	"github.com/weft-fabric/weft/internal/shapes"
@@ -69,6 +71,43 @@ type Log struct {
 
 	base      *fabric.Fabric // what Events follow, if not nothing
 	abandoned uint32
+
+	replay   *fabric.Fabric // the fold of base and of so many Events as they would be read back
+	replayed int
+}
+
+// Replay folds the events as they are stored, and checks that this gives the live model. It shows the text of each to read, once.
+func (l *Log) Replay(read func(text []byte)) error {
+	if l.replay == nil {
+		l.replay, l.replayed = l.origin(), 0
+	}
+	if l.replayed == len(l.Events) {
+		return nil
+	}
+	for ; l.replayed < len(l.Events); l.replayed++ {
+		var stored events.Event
+		text, err := l.Events[l.replayed].MarshalJSON()
+		if read(text); err != nil {
+			return err
+		}
+		if err := cmp.Or(stored.UnmarshalJSON(text), l.replay.Apply(stored)); err != nil {
+			return fmt.Errorf("%s cannot be replayed: %w", text, err)
+		}
+	}
+	if !logtest.Same(l.replay, l.model) {
+		return fmt.Errorf("the replayed model differs from the live one at %v", l.model.Position)
+	}
+	return nil
+}
+
+// origin is the fabric that Events follow.
+func (l *Log) origin() *fabric.Fabric {
+	f := fabric.New()
+	if l.base != nil {
+		f = l.base.Fork()
+	}
+	f.Position.Log = l.Fabric().Position.Log
+	return f
 }
 
 // Fabric implements actors.Log.
@@ -126,7 +165,7 @@ func (w *World) Start(node string, log *Log, config actors.Config) *Manager {
 	}
 	m.Manager, err = actors.New(l, port, log, config)
 	w.Must(err)
-	m.enter(m.Start)
+	m.Enter(m.Start)
 	return m
 }
 
@@ -142,18 +181,15 @@ func (w *World) BringUp(config actors.Config) *Manager {
 
 // Quit stops the manager in good order, and returns its log.
 func (m *Manager) Quit() *Log {
-	m.enter(func() { m.Stop(nil) })
+	m.Enter(func() { m.Stop(nil) })
 	m.World.Must(m.Port.Close())
 	return m.Log
 }
 
 // Crash stops the manager, and returns its log as a kill would leave it.
 func (m *Manager) Crash() *Log {
-	kept := &Log{Events: slices.Clone(m.Log.Events), base: m.Log.base, abandoned: m.Log.abandoned}
-	if kept.base != nil {
-		kept.model = kept.base.Fork()
-	}
-	kept.Fabric().Position.Log = m.Log.Fabric().Position.Log
+	kept := &Log{Events: slices.Clone(m.Log.Events), model: m.Log.origin(), base: m.Log.base, abandoned: m.Log.abandoned}
+	kept.replay, kept.replayed, m.Log.replay = m.Log.replay, m.Log.replayed, nil
 	for _, e := range kept.Events {
 		m.World.Must(kept.Fabric().Apply(e))
 	}
@@ -185,7 +221,7 @@ func (m *Manager) News() []events.Event {
 func (m *Manager) Do(c actors.Command) (text string, err error) {
 	m.World.T.Helper()
 	answered := false
-	m.enter(func() {
+	m.Enter(func() {
 		m.Execute(c, func(o actors.Outcome, e error) { text, err, answered = o.Text, e, true })
 	})
 	if !m.World.Loop.RunUntil(time.Minute, func() bool { return answered }) {
@@ -264,9 +300,23 @@ func (m *Manager) ForbidLoops() {
 		if write.Attribute == mad.AttrPKeyTable || m.World.T.Failed() {
 			return
 		}
-		report := verify.Check(m.held(), verify.Options{ActiveOnly: true})
-		if len(report.ForwardingLoops)+len(report.CreditLoops) > 0 {
-			m.World.T.Errorf("after %+v: %v %v", write, report.ForwardingLoops, report.CreditLoops)
+		if err := m.Loops(); err != nil {
+			m.World.T.Errorf("after %+v: %v", write, err)
 		}
 	})
+}
+
+// Loops finds a forwarding, multicast or credit loop in the tables within the manager's reach.
+func (m *Manager) Loops() error {
+	err := m.Port.CheckLoops()
+	if errors.Is(err, sim.ErrMixedCreditLoop) {
+		return nil
+	}
+	if errors.Is(err, sim.ErrCreditLoop) && m.Log.Fabric().Manager.Lanes != nil {
+		if loops := verify.Check(m.held(), verify.Options{ActiveOnly: true}).CreditLoops; loops != nil {
+			return fmt.Errorf("%v", loops[0])
+		}
+		return nil
+	}
+	return err
 }
