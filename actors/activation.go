@@ -46,7 +46,7 @@ func (a *activation) add(devices ...*device) {
 	if !a.up && a.guard.claimed && !a.discovery.halted && (a.rounds >= firstRounds || len(a.waiting) == 0 && a.discovery.pending == 0) {
 		a.announce()
 	}
-	if len(a.waiting) > 0 && !a.stopped {
+	if len(a.waiting) > 0 && !a.stopped && !a.discovery.halted {
 		a.running = true
 		a.rounds++
 		(&round{activation: a, devices: a.take()}).run()
@@ -62,7 +62,7 @@ func (a *activation) finished(dev *device) bool {
 		}
 	}
 	_, failed := a.failed[dev]
-	return !failed
+	return !failed && !dev.unmapped
 }
 
 // take returns the devices that wait, with those at the far end of their inactive links.
@@ -309,7 +309,15 @@ func (r *round) route(next func()) {
 		return
 	}
 	r.routes.endCold()
-	r.cold.wait(func() { r.multicast.afterPruning(r.trunks, next) }) // no host can send yet
+	r.cold.wait(func() {
+		r.multicast.afterPruning(r.trunks, func() { // no host can send yet
+			if r.cold = nil; r.routes.doubted {
+				r.route(next)
+			} else {
+				next()
+			}
+		})
+	})
 }
 
 func (r *round) conclude() {

@@ -159,7 +159,9 @@ func (d *discovery) commitNode(dev *device) {
 			d.record(&events.PortGroupsHeld{PortGroups: dev.foundGroups.Diff(on.Node, held)})
 		}
 		dev.foundTable, dev.foundGroups, dev.tableFound = nil, fabric.PortGroups{}, false
-		d.routes.tableRead(dev)
+		if d.routes.tableRead(dev); dev.committed {
+			d.multicast.meet(dev)
+		}
 	}
 }
 

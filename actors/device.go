@@ -30,6 +30,7 @@ type device struct {
 	foundTable  fabric.Table       // read from a switch, and not yet in the model
 	foundGroups fabric.PortGroups
 	tableFound  bool
+	unmapped    bool // an Omni-Path switch has restarted, and has not been given its maps of channels since
 
 	// Written by the manager: where the device is, and how it is doing.
 	sockets   []socket // by port number
@@ -88,6 +89,11 @@ func (d *device) end(num uint8) end { return end{d, num} }
 // active reports whether any of the device's links is Active.
 func (d *device) active() bool {
 	return slices.ContainsFunc(d.seen[1:], func(p seenPort) bool { return p.State == mad.PortActive })
+}
+
+// unused reports whether none of the device's links is past Init.
+func (d *device) unused() bool {
+	return !slices.ContainsFunc(d.seen[1:], func(p seenPort) bool { return p.State > mad.PortInit })
 }
 
 // endPort is the port that holds the LID, capabilities and agent which go with port num.

@@ -38,7 +38,7 @@ type discovery struct {
 	pending   int  // probes and jobs under way
 	complete  bool // it has settled since it started
 	expanding bool // a switch was found since the overdue timer was set
-	halted    bool // the local device is silent, so nothing can be judged
+	halted    bool // it is about to start over, so nothing may be judged
 	settling  bool
 	overdue   *loop.Timer
 	ownLink   *loop.Timer // while the manager is isolated

@@ -116,7 +116,7 @@ func (d *discovery) displace(holder, challenger end) {
 	}
 	d.expel(holder)
 	for _, peer := range peers {
-		if !peer.device.gone {
+		if !peer.device.gone && d.explorable(peer) {
 			d.sightings[peer] = &sighting{sees: holder}
 		}
 	}
@@ -270,7 +270,7 @@ func (d *discovery) giveUp(f failure) {
 	}
 	d.expel(f.at)
 	for _, peer := range peers {
-		if peer.device.gone {
+		if peer.device.gone || !d.explorable(peer) {
 			continue
 		}
 		d.block(peer, cause, fmt.Sprintf("%v, behind %v, cannot be managed: %v", dev.ref(), peer.ref(), f.err))

@@ -120,6 +120,28 @@ func (e *election) consult(devices []*device, then func()) {
 	})
 }
 
+// elect is consult after a discovery, which may have missed a manager that set to work meanwhile. That would have written
+// to this one's port. A discovery that met no trouble and no sign of another manager is spared the reading.
+func (e *election) elect(devices []*device, then func()) {
+	d := e.discovery
+	e.consult(devices, func() {
+		if e.state == mad.SMMaster || e.standby == nil && len(e.peers) == 0 && e.dispatcher.Stats().Retries == 0 {
+			then()
+			return
+		}
+		named := d.root.seen().MasterSMLID
+		e.tell(d.root.device, readPorts{d.root.num}, dispatch.Repair, func(err error) {
+			if !d.current() {
+				return
+			} else if err != nil || d.root.seen().MasterSMLID != named {
+				e.startOver()
+			} else {
+				then()
+			}
+		})
+	})
+}
+
 func (e *election) become(state mad.SMState, why string) {
 	e.timer.Stop()
 	if e.state = state; state != mad.SMMaster {
@@ -130,7 +152,10 @@ func (e *election) become(state mad.SMState, why string) {
 		e.guard.claimed = false
 		e.standby.close()
 	}
-	e.record(&events.RoleChanged{State: state, Why: why})
+	if e.record(&events.RoleChanged{State: state, Why: why}); e.standingBy() {
+		e.routes.resign()
+		e.governor.resign()
+	}
 }
 
 // lead makes this manager master, unless it is.

@@ -30,7 +30,7 @@ func (g *guard) clearToWrite(devices []*device, then func()) {
 		g.Stop(err)
 		return
 	}
-	g.election.consult(devices, func() {
+	g.election.elect(devices, func() {
 		if !g.claimed {
 			g.claimed = true
 			g.election.lead("no better manager was found")

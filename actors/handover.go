@@ -76,7 +76,7 @@ func (e *election) takeOver(why string) {
 	d, warm := e.discovery, e.follows() && e.leader.valid() && e.standby.mirrors()
 	e.lead(why)
 	e.guard.announce()
-	e.heir = warm
+	e.heir, d.halted = warm, true // what it saw as a standby is too old to write by
 	patience := e.loop.After(proclaimPatience, func() { e.sweepAfresh(d) })
 	var told barrier
 	for _, dev := range d.sorted() {
@@ -92,6 +92,7 @@ func (e *election) takeOver(why string) {
 
 // sweepAfresh starts over, though nothing has been missed.
 func (e *election) sweepAfresh(stale *discovery) {
+	stale.halted = false
 	if unclean, heir := e.unclean, e.heir; stale.current() && e.state == mad.SMMaster {
 		e.startOver()
 		e.unclean, e.heir = unclean || !heir, heir

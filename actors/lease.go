@@ -3,6 +3,7 @@ package actors
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/internal/loop"
@@ -72,7 +73,7 @@ func (e *election) holdsLease() bool {
 // leaseChecks bounds the wait for a standby that began to take over during the pause to finish or give up.
 const leaseChecks = 240
 
-// checkLease asks the managers that are known. One that is not would have put its LID in this port.
+// checkLease asks every port that is known to have a manager, or a peer. Any other would have put its LID in this port.
 func (e *election) checkLease(checks int) {
 	d := e.discovery
 	e.lease.renewal = e.loop.After(leaseTime, func() {
@@ -85,10 +86,12 @@ func (e *election) checkLease(checks int) {
 	if !d.complete {
 		return
 	}
-	renewal := e.lease.renewal
+	renewal, named := e.lease.renewal, d.root.seen().MasterSMLID
+	others := slices.Concat(e.peerPorts(), managersAmong(d.sorted(), d.root), e.standby.ports())
+	slices.SortFunc(others, compareEnds)
 	e.tell(d.root.device, readPorts{d.root.num}, dispatch.Repair, func(error) {
-		e.canvass(e.peerPorts(), false, func() {
-			if e.lease.renewal != renewal || e.state != mad.SMMaster {
+		e.canvass(slices.Compact(others), false, func() {
+			if !d.current() || e.lease.renewal != renewal || e.state != mad.SMMaster {
 				return
 			}
 			_, undecided := e.best(mad.SMDiscovering)
@@ -98,7 +101,7 @@ func (e *election) checkLease(checks int) {
 				e.standBy(successor, fmt.Sprintf("%v took over while this one was paused", successor))
 			case undecided && checks > 0:
 				e.loop.After(pollEvery, func() { e.checkLease(checks - 1) })
-			case e.activation.up && d.root.seen().MasterSMLID != e.smLID():
+			case (e.activation.up || d.root.seen().MasterSMLID != named) && d.root.seen().MasterSMLID != e.smLID():
 				e.rediscover("another manager took this port while this one was paused")
 			default:
 				e.renewLease()

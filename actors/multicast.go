@@ -59,18 +59,20 @@ func (t *trees) unsure() bool {
 	return !t.mayWrite() || !t.planner.Settled() || t.foreign && !t.spanned
 }
 
-// meet takes on a switch that has just entered the model, before anything is written to it.
+// meet takes on a switch that has just entered the model, or may have restarted, before anything is written to it.
 func (t *trees) meet(sw *device) {
 	n := t.model.ByGUID(sw.info.NodeGUID)
 	if n == nil || t.config.Observe {
 		return
 	}
 	found := multicast.Found{HasTop: sw.seen[0].Capabilities.Has(mad.CapMulticastFDBTop), Top: sw.switchInfo.MulticastFDBTop}
+	// A write may have reached a switch that was here before, just after it restarted. With a top there is little to read.
+	_, returns := t.model.Lease(sw.sockets[0].guid)
 	switch {
-	case sw.switchInfo.LinearFDBTop == 0:
+	case sw.switchInfo.LinearFDBTop == 0 && (!returns || !found.HasTop && sw.seen[0].LID == 0):
 		found.Past = multicast.Blank
-	case len(n.LFT) > 0 && !t.foreign && !t.unclean && !found.HasTop:
-		// With a top there is little to read. Without one, the unicast routes vouch for the rest.
+	case !sw.committed && len(n.LFT) > 0 && !t.foreign && !t.unclean && !found.HasTop:
+		// Without a top, the unicast routes vouch for the rest.
 		found.Past = multicast.AsLogged
 	}
 	t.note(t.planner.Meet(n, found))

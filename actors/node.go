@@ -133,7 +133,8 @@ func (n *nodeActor) identify(j *job, t identify) {
 
 func (n *nodeActor) recognise(port uint8, data []byte) error {
 	var info mad.NodeInfo
-	if n.manager.wire().Decode(&info, data); info.NodeGUID != n.info.NodeGUID || info.PortGUID != n.sockets[port].guid {
+	n.manager.wire().Decode(&info, data)
+	if info.NodeGUID != n.info.NodeGUID || info.PortGUID != n.sockets[port].guid || info.Type != n.info.Type || info.NumPorts != n.info.NumPorts {
 		return &smpError{port, mad.AttrNodeInfo, 0, errImpostor}
 	}
 	n.info.SystemImageGUID = info.SystemImageGUID
@@ -164,7 +165,9 @@ func (n *nodeActor) readPort(j *job, num uint8) {
 // observe takes a reading of a port, from a Get or from the reply to a Set.
 func (n *nodeActor) observe(num uint8, info portInfo) {
 	seen := &n.seen[num]
-	fell := seen.known && info.bounced(&seen.portInfo)
+	restarted := num == 0 && seen.known && seen.LID != 0 && info.LID == 0
+	n.unmapped = n.unmapped || restarted && info.stl != nil
+	fell := restarted || seen.known && info.bounced(&seen.portInfo)
 	rose := info.State > mad.PortDown && (!seen.known || seen.State <= mad.PortDown)
 	seen.portInfo, seen.known, n.stale[num] = info, true, false
 	if fell || rose {

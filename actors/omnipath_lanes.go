@@ -28,7 +28,7 @@ func (r *round) planChannels(e end, plan *portPlan, p *mad.STLPortInfo) {
 	switch {
 	case g.policy.QoS != nil || g.config.Routing.Layered():
 		plan.lanes = lanePlan{own: g.lanesOf(e.device.info.Type, e.num, vls), transit: g.lanesOf(mad.Adapter, 1, vls)}
-	case !inUse(e) || e.seen().lanes.own != nil:
+	case !inUse(e) || e.seen().lanes.own != nil || e.device.unmapped:
 		plan.lanes = lanePlan{own: &oneLane, transit: &oneLane}
 	default:
 		return
@@ -123,11 +123,12 @@ func (d omniPath) laneChecks(e end, want lanePlan, _ int) []smp {
 // writeLanes first gives all ports of a switch that is not in use the tables of one, and then each what it needs besides.
 func (d omniPath) writeLanes(n *nodeActor, j *job, ports []uint8, refusals *[]refusal) {
 	var common []smp // that the switch has taken
-	unused := n.isSwitch() && !slices.ContainsFunc(n.seen[1:], func(p seenPort) bool { return p.State > mad.PortInit })
-	if last := len(ports) - 1; unused && last > 0 && n.plans[ports[last]].valid {
+	if len(ports) > 0 && n.isSwitch() && (!n.active() || n.unmapped) {
 		unchanged := channelLanes(mad.STLVLs)
 		everyPair := mad.SCToSCModifier(1, 1, 1) | mad.STLAllIngress | mad.STLAllEgress
-		j.send(smp{attribute: mad.AttrSCToSC, modifier: everyPair, data: sized(mad.SCMapSize, unchanged.Encode)}, func([]byte) {})
+		j.send(smp{attribute: mad.AttrSCToSC, modifier: everyPair, data: sized(mad.SCMapSize, unchanged.Encode)}, func([]byte) { n.unmapped = false })
+	}
+	if last := len(ports) - 1; n.isSwitch() && n.unused() && last > 0 && n.plans[ports[last]].valid {
 		for _, write := range d.laneWrites(n.end(ports[last]), lanePlan{}, n.plans[ports[last]].lanes) {
 			all := write
 			all.modifier, all.refused = write.modifier&^0xff|mad.STLAllPorts|1, func(mad.Status) {}

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -138,6 +139,19 @@ func (s *standby) knows(port mad.GUID) bool {
 	return s != nil && slices.ContainsFunc(s.contacts, func(c *contact) bool { return c.port == port })
 }
 
+// ports lists those of the peers that are within reach.
+func (s *standby) ports() (ports []end) {
+	if s == nil {
+		return nil
+	}
+	for _, c := range s.contacts {
+		if at := s.discovery.owners[c.port]; at.valid() {
+			ports = append(ports, at)
+		}
+	}
+	return ports
+}
+
 // leads reports whether a greeting is from the master that this manager waits for.
 func (s *standby) leads(g Greeting) bool {
 	return s.following && g.Master && g.Port == s.master && s.master != 0
@@ -205,13 +219,15 @@ func (s *standby) share(ring policy.Keyring, done func(error)) {
 }
 
 // learn stores a peer's keys. The master's become this manager's own. Those of any other may be on some ports, as after a split.
-func (s *standby) learn(theirs Greeting, done func(error)) {
+func (s *standby) learn(theirs Greeting, done func(error)) { s.learnWithin(greetEvery, theirs, done) }
+
+func (s *standby) learnWithin(patience time.Duration, theirs Greeting, done func(error)) {
 	k := s.keys
 	merge := func() (policy.Keyring, bool) {
 		if s.following && theirs.Master && theirs.Keys.Generation > 0 {
 			return k.Following(theirs.Keys)
 		}
-		ring, changed := k.Knowing(theirs.Keys.MKey())
+		ring, changed := k.Knowing(theirs.Keys.MKeys...)
 		ring.Generation = max(ring.Generation, theirs.Keys.Generation)
 		return ring, changed
 	}
@@ -224,7 +240,14 @@ func (s *standby) learn(theirs Greeting, done func(error)) {
 		return
 	}
 	if s.storing || !s.following && s.governor.change != nil && s.governor.change.policy != nil {
-		s.loop.After(awaitEvery, func() { s.learn(theirs, done) }) // two rings must not race to the disk
+		// Two rings must not race to the disk.
+		s.loop.After(awaitEvery, func() {
+			if patience > 0 {
+				s.learnWithin(patience-awaitEvery, theirs, done)
+			} else {
+				done(errors.New("it is storing other keys"))
+			}
+		})
 		return
 	}
 	s.storing = true

@@ -106,9 +106,6 @@ func (m *Manager) Apply(c *config.Config, reason string, discard bool, done func
 		done(nil, err)
 		return
 	}
-	if g.change != nil && g.change.ready && g.passive() {
-		g.adoptPassively() // its round ended with the mastership
-	}
 	if g.change != nil || m.keys.unsaved != nil && !g.passive() {
 		done(nil, errors.New("another configuration is being applied: try again"))
 		return
@@ -152,6 +149,14 @@ func (g *governor) begin(err error) {
 
 // passive reports whether the policy is for when this manager is master, which it is not.
 func (g *governor) passive() bool { return g.config.Observe || g.standingBy() }
+
+// resign answers for a change whose round ended with the mastership.
+func (g *governor) resign() {
+	if c := g.change; c != nil && c.ready {
+		c.err = errors.New("this manager stood by before the ports had the policy: run `weft apply` on the master")
+		g.adoptPassively()
+	}
+}
 
 func (g *governor) adoptPassively() {
 	g.adopt()

@@ -62,6 +62,13 @@ func (d *discovery) portChanged(e end, fell bool) {
 	if fell {
 		d.cut(e)
 	}
+	// Only a link that stays past Init shows that a switch has not restarted.
+	if sw := e.device; fell && sw.isSwitch() && sw.committed && !sw.gone && (sw.unused() || e.num == 0) && d.mayWrite() {
+		if _, already := d.routes.unsure[sw]; !already {
+			d.routes.distrust(sw)
+			d.resurvey(e, dispatch.Repair)
+		}
+	}
 	d.consider(e)
 }
 
@@ -86,7 +93,7 @@ func (d *discovery) consider(e end) {
 // probe asks who is behind a port.
 func (d *discovery) probe(from end) {
 	s := from.socket()
-	if s.probe != nil {
+	if s.probe != nil || !d.explorable(from) {
 		return
 	}
 	agent := d.keys.agent(from.device.agent(from.num), from.num)

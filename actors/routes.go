@@ -48,17 +48,20 @@ type routes struct {
 	invalid    bool // a switch or its table was lost: none of it may be written
 
 	unsure   deviceSet // switches whose tables must be read again before any plan
+	doubted  bool      // there has been such a one since the cold start
 	patience *loop.Timer
 }
 
 // update calls done when the tables suit the model as it is now.
 func (r *routes) update(done func(error)) {
 	r.waiters, r.wanted, r.followUps = append(r.waiters, done), true, 0
-	r.resume()
+	if r.resume(); r.standingBy() {
+		r.loop.Soon(r.resign)
+	}
 }
 
 func (r *routes) startCold(done func(error)) {
-	r.intent.Cold, r.warmingUp = true, true
+	r.intent.Cold, r.warmingUp, r.doubted = true, true, false
 	r.update(done)
 }
 
@@ -80,7 +83,7 @@ func (r *routes) switchLost() { r.invalid = true }
 // distrust stops all routing until a switch's table has been read again.
 func (r *routes) distrust(sw *device) {
 	r.unsure.add(sw)
-	r.invalid, r.sound = true, false
+	r.invalid, r.sound, r.doubted = true, false, true
 }
 
 func (r *routes) tableRead(sw *device) {
@@ -88,7 +91,16 @@ func (r *routes) tableRead(sw *device) {
 	r.invalid, r.wanted = true, true
 }
 
-// abandon forgets who is waiting, when the manager starts over.
+// resign fails those who wait for a plan that another manager must now make.
+func (r *routes) resign() {
+	waiters := r.waiters
+	r.waiters = nil
+	for _, done := range waiters {
+		done(errNotMaster)
+	}
+}
+
+// abandon forgets what was intended, when the manager starts over.
 func (r *routes) abandon() {
 	r.intent, r.warmingUp, r.invalid, r.sound = routing.Intent{}, false, true, false
 }
@@ -180,7 +192,9 @@ func (r *routes) release(waiters []func(error), err error) {
 	for _, done := range waiters {
 		done(err)
 	}
-	r.resume()
+	if r.resume(); r.standingBy() {
+		r.resign()
+	}
 	r.incident.conclude()
 }
 

@@ -18,6 +18,8 @@ import (
 const (
 	secret mad.Key = 0x5ec2e7a1b2c3d400 // every key of a soak differs from it only in the last byte
 
+	maxEvents = 50_000 // ten times what a long run has
+
 	firstTenantKey, tenantKeys = 0x10, 3
 )
 
@@ -25,6 +27,7 @@ const (
 type invariants struct {
 	deceived bool // a device has hidden the truth, so no write is sure to be safe until the fabric has converged
 
+	split    time.Time         // when the managers were last apart
 	tripped  map[mad.GUID]bool // nodes whose actors were made to panic
 	meanings map[events.Position]events.Body
 	writers  map[mad.GUID][]term // by node, the latest last
@@ -81,11 +84,23 @@ func (s *soak) checkWriter(m *member, node mad.GUID) error {
 		return nil
 	}
 	if s.writers[node] = append(earlier, now); slices.Contains(earlier, now) {
-		if rival := earlier[len(earlier)-1]; rival.inOffice() && rival.Port.Reaches(node) && rival.Log.Fabric().ByGUID(node) != nil {
+		if rival := earlier[len(earlier)-1]; rival.inOffice() && m.Port.Reaches(rival.Port) {
+			// A master learns only in a second or so that its link was down, and that another has taken over meanwhile.
+			// Nor can it see a manager whose link came up, with no trap, while both were discovering.
+			unseen := !m.Log.Fabric().ByPortGUID(rival.Port.NodeInfo().PortGUID).Valid()
+			s.deceived = s.deceived || unseen || s.Loop.Now().Sub(s.split) < 2*time.Second
 			return fmt.Errorf("two managers write: the other is on %s", rival.node)
 		}
 	}
 	return nil
+}
+
+func (s *soak) noteSplit() {
+	for _, m := range s.members {
+		if m.Port.PortInfo().State != mad.PortActive && m.inOffice() || !m.Port.Reaches(s.members[0].Port) {
+			s.split = s.Loop.Now()
+		}
+	}
 }
 
 // checkLIDs lets a LID change only if managers that could not see each other gave it to two ports, or the port has lost it.
@@ -149,7 +164,9 @@ func (s *soak) checkEvent(m *member, e events.Event) {
 	if old, given := s.meanings[e.Position]; given && e.Seq > 0 {
 		s.T.Errorf("%v is both %v and %v", e.Position, old, e.Body)
 	}
-	s.meanings[e.Position] = e.Body
+	if s.meanings[e.Position] = e.Body; len(s.meanings) > maxEvents {
+		s.T.Fatalf("there is no end to events such as: %v", e.Body)
+	}
 	switch body := e.Body.(type) {
 	case *events.ActorRestarted:
 		if !s.tripped[body.Node.GUID] {
@@ -208,7 +225,7 @@ func (s *soak) converged() error {
 			return fmt.Errorf("%s has not answered %s", m.node, what)
 		}
 		masters := slices.DeleteFunc(slices.Clone(s.members), func(other *member) bool {
-			return !other.inOffice() || !m.Port.Reaches(other.Port.Node()) || !other.Port.Reaches(m.Port.Node())
+			return !other.inOffice() || !m.Port.Reaches(other.Port)
 		})
 		switch {
 		case m.Port.PortInfo().State == mad.PortDown:
@@ -257,7 +274,7 @@ func (s *soak) sound(m *member) error {
 func (s *soak) checkGroups(m *member) error {
 	model := m.Log.Fabric()
 	for _, group := range model.Groups() {
-		members := group.Members()
+		members := slices.DeleteFunc(group.Members(), func(m *events.Membership) bool { return !model.ByPortGUID(m.PortGUID).Valid() })
 		if len(members) < 2 {
 			continue
 		}

@@ -176,11 +176,12 @@ func (s *soak) note(format string, args ...any) {
 func (s *soak) cause(fault sim.Fault) {
 	s.note("%s", fault.What)
 	s.standing = append(s.standing, fault)
-	s.checkLIDs()
+	s.noteSplit()
 }
 
 func (s *soak) undo(i int) {
 	s.note("undone: %s", s.standing[i].What)
+	s.noteSplit()
 	s.standing[i].Undo()
 	s.standing = slices.Delete(s.standing, i, i+1)
 }
@@ -195,7 +196,8 @@ func (s *soak) start(i int, node string, log *simtest.Log) {
 		// The rules start anew with each claim, since a standby's events are its master's.
 		if _, claimed := e.Body.(*events.SubnetClaimed); claimed {
 			m.claims++
-			matcher = must(rules.NewMatcher(c.Policy.Rules, nil, func(uint64) (*fabric.Fabric, error) { return m.Snapshot(), nil }))
+			then := m.Snapshot()
+			matcher = must(rules.NewMatcher(c.Policy.Rules, nil, func(uint64) (*fabric.Fabric, error) { return then, nil }))
 		} else if _, resigned := e.Body.(*events.RoleChanged); resigned {
 			matcher = nil
 		} else if matcher != nil && e.Seq > 0 {
@@ -303,7 +305,7 @@ func (s *soak) revise() {
 	}
 	s.policy = simtest.Configuration(s.T, text)
 	if s.keyed {
-		key := secret + mad.Key(s.IntN(256))
+		key := secret + mad.Key(s.IntN(4)) // a port that misses four new keys is locked for good
 		s.policy.Policy.Keys = policy.Keys{MKeyFile: "mkey", Protection: new(uint8(s.IntN(3))), Lease: new(uint32(0))}
 		s.policy.Secrets.MKey, s.policy.Secrets.SAKey = &key, &key
 	}

@@ -85,7 +85,7 @@ func (s *standby) settled() {
 		return
 	}
 	d.complete = true
-	s.election.consult(d.sorted(), func() {
+	s.election.elect(d.sorted(), func() {
 		s.election.lead("no better manager was found")
 		s.open() // it is master already if a handover failed
 		for _, dev := range d.devices {

@@ -76,10 +76,27 @@ func (s *switchActor) readTable(j *job) {
 // over them: what lies above the top is unknown, and must never be used.
 func (s *switchActor) writeRoutes(j *job, routes events.Routes) {
 	held, _ := s.tables()
+	// A restart would show in no link of a switch that is not in use, but would leave an SMP unanswered.
+	if retries := s.manager.dispatcher.Stats().Retries; s.unused() && len(routes.Runs) > 0 {
+		j.then(func() {
+			if s.manager.dispatcher.Stats().Retries != retries {
+				s.confirmBlock(j, routes.Runs[0])
+			}
+		})
+	}
 	for _, run := range routes.Runs {
 		s.writeRun(j, mad.AttrLFT, held, int(run.First), run.Ports)
 	}
 	s.concludeWrite(j, &events.RoutesWritten{Routes: routes}, topOf(routes.Size), s.groupTop)
+}
+
+// confirmBlock reads the start of a run back.
+func (s *switchActor) confirmBlock(j *job, run events.Run) {
+	j.send(smp{attribute: mad.AttrLFT, modifier: uint32(run.First / mad.LFTBlockSize)}, func(data []byte) {
+		if !bytes.HasPrefix(data, blockOf(run.Ports, 0)) {
+			j.fail(errTableLost)
+		}
+	})
 }
 
 // writeGroups likewise raises PortGroupTop last.

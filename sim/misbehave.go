@@ -28,13 +28,26 @@ func (f *Fabric) RandomFault() Fault {
 		}
 		// Both calls name what the model has, so neither can fail.
 		if n.IsSwitch() && n.ID != home.Ports[1].Peer.Node && random.IntN(switchOdds) == 0 {
-			_ = f.Kill(n.GUID)
-			return Fault{fmt.Sprintf("the power of %v is cut", n.Ref()), func() { _ = f.Revive(n.GUID) }}
+			return f.cutPower(f.byLabel[n.GUID])
 		}
 		_ = f.Unlink(n.GUID, num)
 		return Fault{fmt.Sprintf("the cable of %v is pulled", n.PortRef(num)), func() { _ = f.Relink(n.GUID, num) }}
 	}
 	return lasting("nothing breaks")
+}
+
+// cutPower keeps a node off for at least long enough that an SMP goes unanswered. Hardware takes a thousand times that.
+func (f *Fabric) cutPower(n *node) Fault {
+	const quickestStart = 10 * time.Millisecond
+	_ = f.Kill(n.label)
+	ready := f.loop.Now().Add(quickestStart)
+	return Fault{fmt.Sprintf("the power of %v is cut", n.ref()), func() {
+		if wait := ready.Sub(f.loop.Now()); wait > 0 {
+			f.loop.After(wait, func() { _ = f.Revive(n.label) })
+		} else {
+			_ = f.Revive(n.label)
+		}
+	}}
 }
 
 // RandomMishap causes a fault that RandomFault never does: a link bounces, the
@@ -47,10 +60,9 @@ func (f *Fabric) RandomMishap() Fault {
 	// Every call names what the fabric has, so none can fail.
 	switch n, home := f.either(p), f.model.Node(1).GUID; f.loop.Rand().IntN(4) {
 	case 0:
-		_ = f.Kill(n.label)
-		return Fault{fmt.Sprintf("the power of %v is cut", n.ref()), func() { _ = f.Revive(n.label) }}
+		return f.cutPower(n)
 	case 1:
-		_, _ = f.Kill(n.label), f.Revive(n.label)
+		f.cutPower(n).Undo()
 		return lasting("%v restarts", n.ref())
 	case 2:
 		_ = f.Unlink(home, 0)

@@ -26,8 +26,14 @@ func (c *Port) Snapshot() *fabric.Fabric {
 	return c.fabric.snapshot(func(n *node) bool { return reached[n] })
 }
 
-// Reaches reports whether a directed route leads from c to a node.
-func (c *Port) Reaches(node mad.GUID) bool { return slices.Contains(c.reach(), c.fabric.byLabel[node]) }
+// Reaches reports whether a directed route leads from c to another client's port.
+func (c *Port) Reaches(other *Port) bool {
+	by := other.at
+	if by.num > 0 {
+		by = by.peer
+	}
+	return c.at == other.at || by != nil && (by == c.at || by.node.isSwitch() && slices.Contains(c.reach(), by.node))
+}
 
 func (c *Port) reach() []*node {
 	nodes, reached := append(make([]*node, 0, len(c.fabric.nodes)), c.at.node), make([]bool, c.fabric.ports)

@@ -57,16 +57,22 @@ func (r Keyring) MKey() mad.Key {
 	return r.MKeys[0]
 }
 
-// Knowing returns a ring that also tries a key which another manager may have set, or that sets it for want of another. It reports whether that is new.
-func (r Keyring) Knowing(key mad.Key) (Keyring, bool) {
-	if key == 0 || slices.Contains(r.MKeys, key) {
-		return r, false
+// Knowing returns a ring that also tries the keys which another manager may have set, or that sets its newest
+// for want of another. The earlier ones take only the room that is left. It reports whether any is new.
+func (r Keyring) Knowing(keys ...mad.Key) (_ Keyring, changed bool) {
+	for i, key := range keys {
+		switch {
+		case key == 0 || slices.Contains(r.MKeys, key):
+		case i == 0:
+			r.MKeys, changed = slices.Insert(slices.Clone(r.MKeys), min(1, len(r.MKeys)), key)[:min(len(r.MKeys)+1, keptMKeys)], true
+		case len(r.MKeys) > 0 && len(r.MKeys) < keptMKeys:
+			r.MKeys, changed = append(slices.Clip(r.MKeys), key), true
+		}
 	}
-	r.MKeys = slices.Insert(slices.Clone(r.MKeys), min(1, len(r.MKeys)), key)[:min(len(r.MKeys)+1, keptMKeys)]
-	return r, true
+	return r, changed
 }
 
-// Following returns a master's ring, which also tries r's M_Key. It reports whether that changes the keys in force.
+// Following returns a master's ring, which also tries r's M_Keys. It reports whether that changes the keys in force.
 func (r Keyring) Following(master Keyring) (Keyring, bool) {
 	if len(master.MKeys) == 0 {
 		master.MKeys = r.MKeys // it leaves the ports' keys alone
@@ -74,11 +80,11 @@ func (r Keyring) Following(master Keyring) (Keyring, bool) {
 	switch {
 	case master.MKey() != r.MKey() || master.SMKey != r.SMKey || master.SAKey != r.SAKey:
 	case len(master.MKeys) > 1:
-		return r.Knowing(master.MKeys[1])
+		return r.Knowing(master.MKeys[1:]...)
 	default:
 		return r, false
 	}
-	master, _ = master.Knowing(r.MKey())
+	master, _ = master.Knowing(r.MKeys...)
 	return master, true
 }
 

@@ -91,9 +91,13 @@ func (k *link) reach(peer int) *Manager {
 
 func (k *link) Greet(peer int, own actors.Greeting, done func(actors.Greeting, error)) {
 	l := k.World.Loop
+	patience := l.After(time.Second, func() { k.self.process.run(func() { done(actors.Greeting{}, errUnreachable) }) })
 	l.After(k.Delay, func() {
 		answer := func(theirs actors.Greeting, err error) {
-			l.After(k.Delay, func() { k.self.process.run(func() { done(theirs, err) }) })
+			if patience.Pending() {
+				patience.Stop()
+				l.After(k.Delay, func() { k.self.process.run(func() { done(theirs, err) }) })
+			}
 		}
 		if m := k.reach(peer); m != nil {
 			m.process.run(func() { m.Hear(own, answer) })
