@@ -30,7 +30,7 @@ type device struct {
 	foundTable  fabric.Table       // read from a switch, and not yet in the model
 	foundGroups fabric.PortGroups
 	tableFound  bool
-	unmapped    bool // an Omni-Path switch has restarted, and has not been given its maps of channels since
+	unmapped    bool // an Omni-Path switch may have restarted, and has not been given its maps of channels since
 
 	// Written by the manager: where the device is, and how it is doing.
 	sockets   []socket // by port number
@@ -48,6 +48,8 @@ type seenPort struct {
 	pkeys []mad.PKey // without the table's unused tail
 	known bool
 	falls uint32 // of its link, so far
+
+	read, armed uint32 // which of the node's readings this is, and which first showed it past Init
 
 	pkeysKnown bool     // a switch port's table is read only if it is enforced
 	lanes      lanePlan // as last written since the link came up

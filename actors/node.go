@@ -41,10 +41,11 @@ func (exchange) lane() laneID  { return portsLane }
 // they should hold, and sends only the difference.
 type nodeActor struct {
 	*device
-	manager *Manager
-	lanes   [laneCount][]*job
-	plans   []portPlan // by port number; nil until the manager allows writes
-	stale   []bool     // by port number: it may have changed since it was read
+	manager  *Manager
+	lanes    [laneCount][]*job
+	plans    []portPlan // by port number; nil until the manager allows writes
+	readings uint32     // of ports, so far
+	stale    []bool     // by port number: it may have changed since it was read
 }
 
 func newNodeActor(m *Manager, d *device) *nodeActor {
@@ -165,9 +166,12 @@ func (n *nodeActor) readPort(j *job, num uint8) {
 // observe takes a reading of a port, from a Get or from the reply to a Set.
 func (n *nodeActor) observe(num uint8, info portInfo) {
 	seen := &n.seen[num]
-	restarted := num == 0 && seen.known && seen.LID != 0 && info.LID == 0
-	n.unmapped = n.unmapped || restarted && info.stl != nil
-	fell := restarted || seen.known && info.bounced(&seen.portInfo)
+	fell := seen.known && (info.bounced(&seen.portInfo) || num == 0 && seen.LID != 0 && info.LID == 0)
+	restarted := fell && n.isSwitch() && !n.outlasted(num)
+	if n.readings++; seen.known && (fell || seen.State <= mad.PortInit) {
+		seen.armed = n.readings
+	}
+	seen.read = n.readings
 	rose := info.State > mad.PortDown && (!seen.known || seen.State <= mad.PortDown)
 	seen.portInfo, seen.known, n.stale[num] = info, true, false
 	if fell || rose {
@@ -183,6 +187,20 @@ func (n *nodeActor) observe(num uint8, info portInfo) {
 	if fell || rose {
 		n.manager.system.root.Send(n.manager.system.manager, portChanged{n.end(num), fell})
 	}
+	if restarted {
+		n.unmapped, n.seen[0].lanes = n.stlSwitch != nil, lanePlan{}
+		n.manager.system.root.Send(n.manager.system.manager, mayHaveRestarted{n.device})
+	}
+}
+
+// outlasted reports whether another link has been past Init since a port was last read. If none has, the switch may have restarted.
+func (n *nodeActor) outlasted(num uint8) bool {
+	for other := 1; other < len(n.seen) && num > 0; other++ {
+		if p := &n.seen[other]; other != int(num) && p.State > mad.PortInit && p.armed <= n.seen[num].read {
+			return true
+		}
+	}
+	return false
 }
 
 func (d *device) pkeyCapacity(num uint8) int {

@@ -244,7 +244,8 @@ func (n *nodeActor) promote(j *job, num uint8, to mad.PortState, refusals *[]ref
 		// It refused a table, and would drop every packet.
 	case to == mad.PortActive && num > 0 && !e.seen().stl.NeighborNormal:
 		*refusals = append(*refusals, refusal{e, errNeighborNotNormal})
-	case n.differs(num) || to == mad.PortActive && plan.reregister:
+	case n.differs(num) || to == mad.PortActive && plan.reregister || to == mad.PortArmed && !n.isSwitch():
+		// A host may have restarted between its reading and its mark, and takes an SMP of its own either way.
 		n.writePort(j, num, to, refusals)
 	default:
 		request, state := portState(num), mad.PortStateInfo{PortStates: mad.PortStates{State: to}}

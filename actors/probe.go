@@ -62,14 +62,15 @@ func (d *discovery) portChanged(e end, fell bool) {
 	if fell {
 		d.cut(e)
 	}
-	// Only a link that stays past Init shows that a switch has not restarted.
-	if sw := e.device; fell && sw.isSwitch() && sw.committed && !sw.gone && (sw.unused() || e.num == 0) && d.mayWrite() {
-		if _, already := d.routes.unsure[sw]; !already {
-			d.routes.distrust(sw)
-			d.resurvey(e, dispatch.Repair)
-		}
-	}
 	d.consider(e)
+}
+
+// restarted follows a switch that may have lost all that it was told.
+func (d *discovery) restarted(sw *device) {
+	if _, already := d.routes.unsure[sw]; !already && sw.committed && !sw.gone && d.mayWrite() {
+		d.routes.distrust(sw)
+		d.resurvey(sw.end(0), dispatch.Repair)
+	}
 }
 
 // consider probes a port if it is up and nothing is known of its cable, unless the port itself names a known switch.

@@ -68,13 +68,21 @@ func (s *soak) checkWrite(m *member, write sim.Write) error {
 	}
 	switch write.Attribute {
 	case mad.AttrLFT, mad.AttrMFT, mad.AttrSwitchInfo, mad.AttrPortGroupFT, mad.AttrPortGroupTable:
-		return cmp.Or(m.Loops(), s.checkTenants())
+		return cmp.Or(s.checkLoops(m), s.checkTenants())
 	case mad.AttrPortInfo, mad.AttrPortStateInfo, mad.AttrAggregate:
-		return cmp.Or(m.Loops(), s.checkLIDs(), s.checkTenants())
+		return cmp.Or(s.checkLoops(m), s.checkLIDs(), s.checkTenants())
 	case mad.AttrPKeyTable:
 		return s.checkTenants()
 	}
 	return nil
+}
+
+func (s *soak) checkLoops(m *member) error {
+	err, run := m.Loops(), m.Log.Fabric().Manager
+	if errors.Is(err, sim.ErrCreditLoop) && s.team != nil && s.config.Routing.Layered() && run.Up == nil {
+		return nil // the tables may go with layers that only the last master knew
+	}
+	return err
 }
 
 // checkWriter lets a manager take a device from another, but not take it back without a new election.

@@ -86,6 +86,9 @@ type (
 		fell bool
 	}
 
+	// mayHaveRestarted tells the manager that no link of a switch is known to have stayed up.
+	mayHaveRestarted struct{ *device }
+
 	// panicked carries a panic from a dispatcher callback into its actor, where the supervisor sees it.
 	panicked struct{ reason any }
 
@@ -112,6 +115,8 @@ func (m *Manager) receive(ctx actor.Context) {
 		msg.order.done(msg.err)
 	case portChanged:
 		m.discovery.portChanged(msg.end, msg.fell)
+	case mayHaveRestarted:
+		m.discovery.restarted(msg.device)
 	}
 }
 

@@ -314,7 +314,7 @@ func (m *Manager) Loops() error {
 	}
 	if errors.Is(err, sim.ErrCreditLoop) && m.Log.Fabric().Manager.Lanes != nil {
 		if loops := verify.Check(m.held(), verify.Options{ActiveOnly: true}).CreditLoops; loops != nil {
-			return fmt.Errorf("%v", loops[0])
+			return fmt.Errorf("%w, and so have the layers: %v", sim.ErrCreditLoop, loops[0])
 		}
 		return nil
 	}
