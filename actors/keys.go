@@ -12,12 +12,7 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-const (
-	causeKey = "key"
-
-	// publicSMKey is the SM_Key that OpenSM uses unless told otherwise. It ignores managers that have another.
-	publicSMKey mad.Key = 1
-)
+const causeKey = "key"
 
 var errKeyMismatch = errors.New("M_Key mismatch: it holds a key that Weft does not know; put that key in m-key-file, or restart the device")
 
@@ -51,7 +46,15 @@ func newKeys(m *Manager, secrets policy.Secrets) (k *keys, err error) {
 	return k, err
 }
 
-func (m *Manager) smKey() mad.Key { return cmp.Or(m.keys.SMKey, publicSMKey) }
+func (m *Manager) smKey() mad.Key { return cmp.Or(m.keys.SMKey, m.publicSMKey()) }
+
+// publicSMKey is the SM_Key that OpenSM, or opa-fm, uses unless told otherwise. Each ignores managers that have another.
+func (m *Manager) publicSMKey() mad.Key {
+	if m.wire() == mad.OmniPath {
+		return 0
+	}
+	return 1
+}
 
 // secure stores the keys that the manager started with, before anything is written.
 // Failing that, the fabric is managed with the M_Keys that it had.

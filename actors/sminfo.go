@@ -135,7 +135,7 @@ func (e *election) receiveSMInfo(header mad.Header, packet transport.Packet) {
 	}
 	// As with any attribute, the M_Key is what protects it.
 	unlocked := e.keys.MKey() == 0 || slices.Contains(e.keys.MKeys, mad.SMP(packet.MAD).MKey())
-	if unlocked || e.smKey() == publicSMKey {
+	if unlocked || e.smKey() == e.publicSMKey() {
 		own.SMKey = e.smKey()
 	}
 	var sender mad.SMInfo
