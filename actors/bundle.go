@@ -126,10 +126,17 @@ func (j *job) unbundle(parts []part) {
 }
 
 // deliver refuses a short answer, whose missing fields would be written back as zeros.
-// Devices leave out the padding, and the part of an arbitration table that they lack.
+// Devices leave out the padding, the part of an arbitration table that they lack, and what was not asked of a cable.
 func (j *job) deliver(p part, data []byte) {
 	const padding = 7
-	if len(data) < p.size()-padding && p.attribute != mad.AttrVLArbitration {
+	least := p.size() - padding
+	switch p.attribute {
+	case mad.AttrVLArbitration:
+		least = 0
+	case mad.AttrCableInfo:
+		least = plugFieldSize
+	}
+	if len(data) < least {
 		j.fail(&smpError{p.port, p.attribute, p.modifier, errShort})
 	} else if j.err == nil {
 		p.use(data[:min(len(data), p.size())])

@@ -51,8 +51,16 @@ func (infiniBand) lifetimes() lifetimes {
 	return lifetimes{inSwitch: 18, trunkHOQ: 18, hostHOQ: 16, subnetTimeout: 18}
 }
 
-func (infiniBand) complete(*round, end, *portPlan) error { return nil }
-func (infiniBand) begin(*nodeActor, *job, prepare)       {}
+// complete gives a new link the error thresholds that OpenSM does. One that is in use keeps its own.
+func (infiniBand) complete(_ *round, e end, plan *portPlan) error {
+	const threshold = 8
+	if e.num > 0 && e.state() == mad.PortInit {
+		plan.want.linkErrors, plan.want.overruns = threshold, threshold
+	}
+	return nil
+}
+
+func (infiniBand) begin(*nodeActor, *job, prepare) {}
 
 // Adapters take up a new MTU or number of lanes only when their link starts. All else is set as the port is armed.
 func (infiniBand) configure(n *nodeActor, j *job, num uint8, refusals *[]refusal) {

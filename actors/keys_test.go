@@ -71,9 +71,7 @@ func TestKeysRotateAcrossACrash(t *testing.T) {
 		if holding(w, first) == 0 {
 			t.Fatal("the rotation ended before the crash")
 		}
-		m = w.Start("", m.Crash(), actors.Config{Policy: keyed(t, third, protection), Keys: store, Sweep: usual.Sweep})
-		// A request tries an earlier key only once, so a port whose try is lost waits for its next probe.
-		w.Loop.RunFor(10 * time.Second)
+		m = w.Start("", m.Crash(), actors.Config{Policy: keyed(t, third, protection), Keys: store})
 		m.Settle()
 		if m.RequireSound(); holding(w, third) != ports || len(m.Snapshot().Problems()) > 0 {
 			t.Errorf("at level %d, %d ports have the new key; problems: %v", protection, holding(w, third), m.Snapshot().Problems())

@@ -23,6 +23,7 @@ type lanePlan struct {
 	transit *policy.Lanes // for packets that come in by another port of a switch
 
 	buffers unique.Handle[mad.BufferControl] // on Omni-Path
+	count   uint8                            // of the link's lanes, on Omni-Path
 }
 
 func (g *governor) planLanes(e end, vls mad.VLs) lanePlan {

@@ -94,6 +94,8 @@ func (m *Manager) followSwitch(dev *device, n *fabric.Node) {
 	}
 }
 
+func (e end) isHFI() bool { return e.device.wire() == mad.OmniPath && !e.device.isSwitch() }
+
 func portState(num uint8) smp {
 	return smp{port: num, attribute: mad.AttrPortStateInfo, modifier: mad.STLPorts(num, 1)}
 }
@@ -112,6 +114,7 @@ func (n *nodeActor) observeState(num uint8, data []byte) {
 		return
 	}
 	stl := *seen.stl
+	state.LEDEnabled = stl.LEDEnabled // an HFI leaves it out
 	stl.PortStates, stl.LinkWidthDowngradeTxActive, stl.LinkWidthDowngradeRxActive = state.PortStates, state.LinkWidthDowngradeTxActive, state.LinkWidthDowngradeRxActive
 	// The mark of configuration goes with every bounce. Without it, Init shows nothing.
 	if n.stale[num] = state.State < seen.State || state.State < mad.PortActive && !state.IsSMConfigurationStarted; !n.stale[num] && stl != *seen.stl {
@@ -173,12 +176,17 @@ func (n *nodeActor) detain(j *job, w detention) {
 	switch seen := &n.seen[w.num]; {
 	case seen.stl == nil:
 	case seen.State > mad.PortInit:
-		n.amend(j, request, func(info *portInfo) { info.PhysicalState = mad.PhysicalPolling })
+		n.restart(j, w.num)
 	default:
 		n.light(j, w.num, true)
 		request.refused = func(mad.Status) {} // it stays in Init all the same
 		n.amend(j, request, func(info *portInfo) { info.stl.LinkInitReason = w.reason })
 	}
+}
+
+// restart takes a link down by its physical state, which is the only way on Omni-Path.
+func (n *nodeActor) restart(j *job, num uint8) {
+	n.amend(j, n.end(num).portInfo(), func(info *portInfo) { info.PhysicalState = mad.PhysicalPolling })
 }
 
 func (n *nodeActor) light(j *job, num uint8, on bool) {
@@ -201,7 +209,7 @@ func (omniPath) configure(n *nodeActor, j *job, num uint8, refusals *[]refusal) 
 	switch p := n.seen[num].stl; {
 	case num > 0 && p.State == mad.PortArmed && !p.IsSMConfigurationStarted:
 		// It bounced just before it was armed, so it lacks tables that it takes only in Init.
-		n.writePort(j, num, mad.PortDown, refusals)
+		n.restart(j, num)
 	case n.differs(num):
 		if p.LEDEnabled && p.LinkInitReason > mad.InitLinkUp {
 			n.light(j, num, false)

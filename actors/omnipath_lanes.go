@@ -33,7 +33,7 @@ func (r *round) planChannels(e end, plan *portPlan, p *mad.STLPortInfo) {
 	default:
 		return
 	}
-	if e.num == 0 && !e.device.switchInfo.EnhancedPort0 {
+	if plan.lanes.count = cmp.Or(p.OperationalVLs, p.VLCap); e.num == 0 && !e.device.switchInfo.EnhancedPort0 {
 		return
 	}
 	p.NeighborMTU = [mad.STLVLs]mad.MTU{}
@@ -85,13 +85,20 @@ func (omniPath) laneWrites(e end, held, want lanePlan) (writes []smp) {
 		write(mad.AttrSLToSC, 0, mad.SCMapSize, slToSC.Encode)
 		write(mad.AttrSCToSL, 0, mad.SCMapSize, scToSL.Encode)
 	}
-	switch channels := channelLanes(cmp.Or(p.OperationalVLs, p.VLCap)); {
+	switch channels := channelLanes(want.count); {
 	case held.own != nil:
 	case e.num == 0:
 		write(mad.AttrSCToVLt, port, mad.SCMapSize, channels.Encode)
 	case p.State == mad.PortInit:
 		write(mad.AttrSCToVLt, port, mad.SCMapSize, channels.Encode)
 		write(mad.AttrSCToVLnt, port, mad.SCMapSize, channels.Encode)
+	}
+	if e.isEndPort() && p.Capabilities3.Has(mad.CapVLr) && held.own == nil && !inUse(e) {
+		modifier := port
+		if e.num == 0 {
+			modifier |= mad.STLAllPorts // a switch has one for all its ports
+		}
+		write(mad.AttrSCToVLr, modifier, mad.SCMapSize, new(channelLanes(p.VLCap)).Encode)
 	}
 	arbitrate := func(section mad.VLArbitrationSection, weights []mad.VLWeight, capacity uint8) {
 		var table mad.STLVLArbitration
@@ -102,10 +109,11 @@ func (omniPath) laneWrites(e end, held, want lanePlan) (writes []smp) {
 	if (!same(held.own, want.own) || !same(held.transit, want.transit)) && p.VLCap > 1 && (e.num > 0 || e.device.switchInfo.EnhancedPort0) {
 		arbitrate(mad.SectionLow, want.own.Low[:], p.VLArbitrationLowCap)
 		arbitrate(mad.SectionHigh, want.own.High[:], p.VLArbitrationHighCap)
-		arbitrate(mad.SectionPreempt, nil, p.VLPreemptCap)
-		var matrix mad.PreemptionMatrix
-		copy(matrix[:], want.transit.Preempts[:])
-		write(mad.AttrVLArbitration, mad.STLVLArbitrationModifier(e.num, 1, mad.SectionMatrix), 4*len(matrix), matrix.Encode)
+		if interleaves(p) { // an HFI does not, and refuses the matrix
+			var matrix mad.PreemptionMatrix
+			copy(matrix[:], want.transit.Preempts[:])
+			write(mad.AttrVLArbitration, mad.STLVLArbitrationModifier(e.num, 1, mad.SectionMatrix), 4*len(matrix), matrix.Encode)
+		}
 	}
 	if held.buffers != want.buffers {
 		write(mad.AttrBufferControl, port, mad.BufferControlSize, new(want.buffers.Value()).Encode)

@@ -109,7 +109,9 @@ func (d omniPath) complete(r *round, e end, plan *portPlan) error {
 		r.guardSwitchPort(e, p, mad.TransmitQueue{VLStallCount: plan.want.vlStallCount, HOQLife: plan.want.hoqLife})
 	}
 	r.planChannels(e, plan, p)
-	plan.want = settingsOf(e, &portInfo{p.Common(), p})
+	if plan.want = settingsOf(e, &portInfo{p.Common(), p}); e.isHFI() && e.state() > mad.PortInit {
+		plan.want.vls = 0 // it was told in Init, and never shows it
+	}
 	return nil
 }
 
@@ -130,12 +132,17 @@ func planLink(e end, p *mad.STLPortInfo, dropped policy.DroppedLanes) {
 	if f.MaxNestLevelTxEnabled = min(f.MaxNestLevelRxSupported, far.FlitControl.MaxNestLevelRxSupported); p.VLMarker {
 		f.MaxNestLevelTxEnabled = 0
 	}
-	if p.VLMarker || f.MaxNestLevelTxEnabled > 0 {
+	if interleaves(p) {
 		const secondMode = 2
 		shared := f.DistanceSupported & far.FlitControl.DistanceSupported
 		f.DistanceEnabled, f.MinInitial, f.MinTail = cmp.Or(shared&secondMode, shared), preemptionMargin, preemptionMargin
 		f.SmallPacketLimit, f.LargePacketLimit, f.PreemptionLimit = min(smallPacketLimit, f.MaxSmallPacketLimit), largePacketLimit, preemptionLimit
 	}
+}
+
+// interleaves reports whether a port may interrupt one packet to send another.
+func interleaves(p *mad.STLPortInfo) bool {
+	return p.VLMarker || p.FlitControl.MaxNestLevelTxEnabled > 0
 }
 
 // stlCapabilities are a port's own, with those that its switch shows on port 0.

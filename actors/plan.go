@@ -35,7 +35,7 @@ func (r *round) plan(e end, smLID mad.LID) (portPlan, bool) {
 	life := e.device.dialect().lifetimes()
 	switch {
 	case e.isEndPort():
-		plan.want.lock = m.keys.lock(plan.want.lock)
+		plan.want.lock, plan.want.smSL = m.keys.lock(plan.want.lock), 0 // an earlier manager's level may now be dropped
 		plan.want.address, plan.want.prefix, plan.want.subnetTimeout = address{p.LID, smLID, p.LMC}, m.config.Prefix, life.subnetTimeout
 		// A host rejoins its groups only when asked, and the last joins before a crash may not have reached the log.
 		plan.reregister = (m.admin.newcomer(p.GUID) || seen.State < mad.PortActive || seen.MasterSMLID != smLID || seen.LID != p.LID || m.unclean) &&

@@ -83,8 +83,10 @@ type settings struct {
 	hoqLife, vlStallCount uint8 // a switch's external ports only
 	prefix                mad.GUID
 	subnetTimeout         uint8
-	lock                  lock // end ports only
-	enforceIn, enforceOut bool // a switch's external ports only
+	smSL                  mad.SL
+	linkErrors, overruns  uint8 // how many restart an InfiniBand link
+	lock                  lock  // end ports only
+	enforceIn, enforceOut bool  // a switch's external ports only
 	highLimit             uint8
 	stl                   unique.Handle[stlSettings] // on Omni-Path
 }
@@ -101,10 +103,10 @@ func (a address) String() string {
 
 // settingsOf picks the fields that matter for e out of a reading.
 func settingsOf(e end, p *portInfo) settings {
-	s := settings{mtu: p.NeighborMTU, vls: p.OperationalVLs, highLimit: p.VLHighLimit}
+	s := settings{mtu: p.NeighborMTU, vls: p.OperationalVLs, highLimit: p.VLHighLimit, linkErrors: p.LocalPhyErrors, overruns: p.OverrunErrors}
 	if e.isEndPort() {
 		s.address, s.prefix, s.subnetTimeout = address{p.LID, p.MasterSMLID, p.LMC}, p.GIDPrefix, p.SubnetTimeout
-		s.lock = lock{p.MKey, p.MKeyProtectBits, p.MKeyLeasePeriod}
+		s.lock, s.smSL = lock{p.MKey, p.MKeyProtectBits, p.MKeyLeasePeriod}, p.MasterSMSL
 	} else {
 		s.hoqLife, s.vlStallCount = p.HOQLife, p.VLStallCount
 		s.enforceIn, s.enforceOut = p.PartitionEnforcementInbound, p.PartitionEnforcementOutbound
@@ -124,9 +126,10 @@ func (s settings) apply(e end, p *portInfo) {
 		new(s.stl.Value()).mirror(true, p.stl)
 	}
 	p.NeighborMTU, p.OperationalVLs, p.VLHighLimit = s.mtu, s.vls, s.highLimit
+	p.LocalPhyErrors, p.OverrunErrors = s.linkErrors, s.overruns
 	if e.isEndPort() {
 		p.LID, p.MasterSMLID, p.LMC, p.GIDPrefix, p.SubnetTimeout = s.lid, s.smLID, s.lmc, s.prefix, s.subnetTimeout
-		p.MKey, p.MKeyProtectBits, p.MKeyLeasePeriod = s.lock.key, s.lock.protection, s.lock.lease
+		p.MKey, p.MKeyProtectBits, p.MKeyLeasePeriod, p.MasterSMSL = s.lock.key, s.lock.protection, s.lock.lease, s.smSL
 	} else {
 		p.HOQLife, p.VLStallCount = s.hoqLife, s.vlStallCount
 		p.PartitionEnforcementInbound, p.PartitionEnforcementOutbound = s.enforceIn, s.enforceOut
@@ -221,7 +224,7 @@ func (n *nodeActor) writePort(j *job, num uint8, state mad.PortState, refusals *
 		if n.seekKey(j, num, 0); !plan.valid {
 			return
 		}
-		plan.taken, plan.reregister = settingsOf(e, &reply), plan.reregister && !reregistering
+		plan.taken, plan.reregister = settingsOf(e, &n.seen[num].portInfo), plan.reregister && !reregistering
 		if held := plan.taken.address; held != plan.want.address {
 			plan.taken = settings{}
 			refuse("it holds %v after being given %v", held, plan.want.address)
@@ -288,6 +291,8 @@ func (s settings) departure(want settings) string {
 		return fmt.Sprintf("it held %v", s.address)
 	case s.prefix != want.prefix:
 		return fmt.Sprintf("its subnet prefix was %v", s.prefix)
+	case s.smSL != want.smSL:
+		return fmt.Sprintf("it reached the manager on SL %d", s.smSL)
 	case s.mtu != want.mtu || s.vls != want.vls:
 		return fmt.Sprintf("it had MTU %v on %v", s.mtu, s.vls)
 	case s.lock != want.lock:
@@ -297,7 +302,7 @@ func (s settings) departure(want settings) string {
 	case s.stl != want.stl:
 		return "its lanes' MTUs or lifetimes, or its link's settings, had changed"
 	}
-	return "its packet lifetimes or its high-priority limit had changed"
+	return "its packet lifetimes, its error thresholds or its high-priority limit had changed"
 }
 
 func (n *nodeActor) drifted(num uint8, what string) {

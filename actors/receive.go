@@ -32,20 +32,18 @@ func (r receiver) Receive(packet transport.Packet) {
 	case header.Attribute == mad.AttrSMInfo:
 		r.election.receiveSMInfo(header, packet)
 	default:
-		r.answer(header.Response(mad.StatusBadAttribute), packet, nil)
+		r.answer(header.Response(mad.StatusBadAttribute), packet, 0, nil)
 	}
 }
 
-// answer returns an SMP the way it came, under a new header, and with new data if there is any.
-func (m *Manager) answer(header mad.Header, request transport.Packet, data []byte) {
+// answer returns an SMP the way it came, under a new header and M_Key, and with new data if there is any.
+func (m *Manager) answer(header mad.Header, request transport.Packet, key mad.Key, data []byte) {
 	size := header.Dialect().SMPSize(header.Class, mad.STLDataSize(header.Attribute, header.Modifier))
 	smp := make(mad.SMP, min(size, mad.MaxSize))
 	copy(smp, request.MAD)
 	header.Encode(smp)
 	copy(smp.Data(), data)
-	if smp.SetMKey(0); header.Method == mad.TrapRepress {
-		smp.SetMKey(m.keys.MKey())
-	}
+	smp.SetMKey(key)
 	// If it is dropped, the sender asks again.
 	_ = m.port.Send(transport.Packet{Address: request.Address, MAD: smp})
 }

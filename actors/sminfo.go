@@ -150,7 +150,7 @@ func (e *election) receiveSMInfo(header mad.Header, packet transport.Packet) {
 			status, obey = mad.StatusBadValue, func() {}
 		}
 	}
-	e.answer(header.Response(status), packet, header.Dialect().Encode(&own))
+	e.answer(header.Response(status), packet, 0, header.Dialect().Encode(&own))
 	if obey(); i < 0 {
 		e.meet(sender.GUID)
 	}
@@ -209,5 +209,5 @@ func (e *election) nudge(master peer) {
 	notice.SetDetails(mad.TrapDetails{LID: own.LID, OtherChanges: true, Capabilities: own.Capabilities, ChangeFlags: priorityChanged})
 	header := e.wire().NewHeader(mad.ClassSubnLID, mad.Trap, mad.AttrNotice, 0)
 	header.TID = uint64(e.loop.Rand().Uint32())
-	e.answer(header, transport.Packet{Address: transport.Address{LID: master.at.seen().LID}}, e.wire().Encode(&notice))
+	e.answer(header, transport.Packet{Address: transport.Address{LID: master.at.seen().LID}}, 0, e.wire().Encode(&notice))
 }

@@ -80,7 +80,11 @@ func (t *traps) receive(header mad.Header, packet transport.Packet) {
 	source := t.source(trapKey{trap.IssuerLID, trap.Number, trap.Details.Port}, issuer)
 	if now := t.loop.Now(); source.recorded < trapBurst || now.Sub(source.repressed) >= repressEvery {
 		source.repressed, header.Method = now, mad.TrapRepress
-		t.answer(header, packet, nil)
+		key := t.keys.MKey()
+		if issuer.valid() {
+			key = issuer.socket().agent.MKey // any other would be a violation, and raise one more trap
+		}
+		t.answer(header, packet, key, nil)
 	}
 	// Before the manager is master there is nothing to do: every switch is looked at then.
 	if trap.Generic && t.guard.claimed {

@@ -95,6 +95,14 @@ func (f *Fabric) retrain(p *port) {
 		return
 	}
 	wasUp, up := p.peer != nil, p.lit() && p.cable.lit() && p.agrees()
+	if wasUp && up && f.options.Training > 0 {
+		up = false
+		f.loop.After(f.options.Training, func() {
+			if p.peer == nil {
+				f.retrain(p)
+			}
+		})
+	}
 	for _, end := range [...]*port{p, p.cable} {
 		end.retrained = true
 		if end.linkDown(); wasUp {

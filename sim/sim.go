@@ -50,6 +50,9 @@ type Options struct {
 	// NeighborDelay is how long after an Omni-Path port is armed its peer's NeighborNormal rises.
 	NeighborDelay time.Duration
 
+	// Training is how long a link that restarts is down. The answer to a Set that restarts the link it came by is then lost.
+	Training time.Duration
+
 	// Targets lists the adapters that start as storage targets, as by MakeTarget. Other GUIDs are passed over.
 	Targets []mad.GUID
 

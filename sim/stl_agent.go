@@ -73,7 +73,7 @@ func (n *node) stlHandler(a mad.Attribute) func(*Fabric, request) mad.Status {
 	switch a {
 	case mad.AttrNodeInfo, mad.AttrNodeDescription:
 		return (*Fabric).identify
-	case mad.AttrPortInfo, mad.AttrPortStateInfo, mad.AttrLEDInfo, mad.AttrSCToVLt, mad.AttrSCToVLnt,
+	case mad.AttrPortInfo, mad.AttrPortStateInfo, mad.AttrLEDInfo, mad.AttrSCToVLt, mad.AttrSCToVLnt, mad.AttrSCToVLr,
 		mad.AttrVLArbitration, mad.AttrBufferControl:
 		return (*Fabric).portAttribute
 	case mad.AttrPKeyTable:
@@ -214,5 +214,8 @@ func (f *Fabric) cableInfo(r request) mad.Status {
 	}
 	memory := p.plug()
 	copy(r.data[:length], memory[min(address, len(memory)):])
+	if !r.node.isSwitch() && r.packet.Attribute != mad.AttrAggregate {
+		r.resize(0, mad.OmniPath.SMPSize(r.Class, length)) // an HFI sends no more than was asked for
+	}
 	return mad.StatusOK
 }

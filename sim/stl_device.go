@@ -27,6 +27,7 @@ const (
 type Lanes struct {
 	SLToSC, SCToSL    mad.SCMap // of an end port
 	SCToVLt, SCToVLnt mad.SCMap
+	SCToVLr           mad.SCMap // of a node with receive maps
 	Arbitration       [mad.SectionMatrix][stlArbitration]mad.VLWeight
 	Preemption        mad.PreemptionMatrix
 	Buffers           mad.BufferControl
@@ -88,7 +89,7 @@ func (n *node) resetSTL() {
 func (p *port) resetSTL() {
 	const crc14and16, everyFormat = 3, mad.Format8B | mad.Format9B | mad.Format10B | mad.Format16B
 	none := unmapped()
-	p.stl = &stlPort{Lanes: Lanes{SLToSC: none, SCToSL: none, SCToVLt: none, SCToVLnt: none}, denied: p.stl != nil && p.stl.denied}
+	p.stl = &stlPort{Lanes: Lanes{SLToSC: none, SCToSL: none, SCToVLt: none, SCToVLnt: none, SCToVLr: none}, denied: p.stl != nil && p.stl.denied}
 	p.stl.info = mad.STLPortInfo{
 		PortType: mad.PortTypeStandard, Capabilities3: mad.CapSharedSpace, SAQP: 1, MulticastMask: 4, CollectiveMask: 1,
 		LinkModeSupported: mad.LinkModeSTL, LinkModeEnabled: mad.LinkModeSTL, LinkModeActive: mad.LinkModeSTL,
@@ -188,7 +189,9 @@ func (p *port) setManagementKey(key mad.PKey) {
 // stlRead is p's PortInfo, as told to someone who came in at the given port.
 func (p *port) stlRead(in *port) mad.STLPortInfo {
 	info, shared := p.stl.info, p.read(in)
-	info.PortStates = p.stlStates()
+	if info.PortStates = p.stlStates(); !p.node.isSwitch() {
+		info.OperationalVLs = p.creditedLanes() // whatever was written
+	}
 	info.LID, info.LMC, info.GIDPrefix, info.LocalPortNum = shared.LID, shared.LMC, shared.GIDPrefix, shared.LocalPortNum
 	info.MasterSMLID, info.MasterSMSL, info.SubnetTimeout = shared.MasterSMLID, shared.MasterSMSL, shared.SubnetTimeout
 	info.MKey, info.MKeyProtectBits, info.MKeyLeasePeriod = p.end().info.MKey, shared.MKeyProtectBits, shared.MKeyLeasePeriod
@@ -198,6 +201,20 @@ func (p *port) stlRead(in *port) mad.STLPortInfo {
 	info.PartitionEnforcementInbound = shared.PartitionEnforcementInbound
 	info.PartitionEnforcementOutbound = shared.PartitionEnforcementOutbound
 	return info
+}
+
+// credited reports whether a lane may use any of the far end's buffer.
+func (p *port) credited(vl uint8) bool {
+	return p.stl.Buffers.VL[vl].Dedicated|p.stl.Buffers.VL[vl].Shared != 0
+}
+
+func (p *port) creditedLanes() (count uint8) {
+	for vl := range p.stl.info.VLCap {
+		if p.credited(vl) {
+			count++
+		}
+	}
+	return count
 }
 
 func (p *port) stlStates() mad.PortStates {

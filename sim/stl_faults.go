@@ -21,6 +21,17 @@ func (f *Fabric) RefuseLIDRouted(guid mad.GUID, refuse bool) error {
 	return f.onNode(guid, func(n *node) { n.directedOnly = refuse })
 }
 
+// AddReceiveMaps makes a node take data only on the channels that its SCtoVLr map names, until its next power cut.
+func (f *Fabric) AddReceiveMaps(guid mad.GUID) error {
+	return f.onSTLPort(guid, 1, func(p *port) {
+		for num := range p.node.ports {
+			if stl := p.node.ports[num].stl; stl != nil {
+				stl.info.Capabilities3 |= mad.CapVLr
+			}
+		}
+	})
+}
+
 // Forge makes a node lie in its NodeInfo, until it is called with nil. On Omni-Path its neighbours' hardware still reports the truth.
 func (f *Fabric) Forge(guid mad.GUID, lie func(*mad.NodeInfo)) error {
 	return f.onNode(guid, func(n *node) { n.lie = lie })

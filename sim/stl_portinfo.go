@@ -42,6 +42,7 @@ func (f *Fabric) portStateInfo(r request, p *port) (status mad.Status) {
 	}
 	info := p.stl.info.StateInfo()
 	info.PortStates = p.stlStates()
+	info.LEDEnabled = info.LEDEnabled && p.node.isSwitch() // an HFI shows it only in PortInfo
 	info.Encode(r.data)
 	return status
 }
@@ -167,6 +168,10 @@ func (f *Fabric) setStates(p *port, want mad.PortStates) {
 			p.stl.info.LinkDownReason = mad.DownBounced
 		}
 		f.retrain(p)
+	case want.State == mad.PortArmed && p.info.State == mad.PortInit && !p.node.isSwitch() && !p.lanesAgree():
+		if !p.retrained {
+			f.violate(p, "stays in Init, though it reports success: an HFI needs a lane for data, and buffer space for just the lanes that have an MTU")
+		}
 	case want.State > p.info.State:
 		p.info.State = want.State
 		f.checkReady(p)
@@ -175,6 +180,15 @@ func (f *Fabric) setStates(p *port, want mad.PortStates) {
 			f.loop.After(f.options.NeighborDelay, func() { stl.arming = false })
 		}
 	}
+}
+
+func (p *port) lanesAgree() bool {
+	for vl := range p.stl.info.VLCap {
+		if p.credited(vl) != (p.stl.info.NeighborMTU[vl] != 0) {
+			return false
+		}
+	}
+	return p.creditedLanes() > 0
 }
 
 // checkSTLReady notes what an Active link's traffic will suffer from.

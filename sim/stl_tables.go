@@ -97,8 +97,14 @@ func (f *Fabric) levelMap(r request) mad.Status {
 // laneMap serves the maps from channels to lanes, which are fixed once a link is Armed.
 func (f *Fabric) laneMap(r request, p *port) mad.Status {
 	held, async := &p.stl.SCToVLnt, r.Modifier&mad.STLAsyncUpdate != 0
-	if r.Attribute == mad.AttrSCToVLt {
+	switch {
+	case r.Attribute == mad.AttrSCToVLt:
 		held = &p.stl.SCToVLt
+	case r.Attribute != mad.AttrSCToVLr:
+	case !p.stl.info.Capabilities3.Has(mad.CapVLr):
+		return mad.StatusBadAttribute
+	default:
+		held = &p.stl.SCToVLr
 	}
 	switch {
 	case !r.set:
@@ -157,6 +163,9 @@ func (f *Fabric) stlArbitration(r request, p *port) mad.Status {
 	switch section := mad.VLArbitrationSection(r.Modifier >> 16); {
 	case section > mad.SectionMatrix:
 		return f.reject(r, "it has no section %d", section)
+	case section >= mad.SectionPreempt && r.set && !r.node.isSwitch():
+		f.violate(p, "refused a Set of a preemption table, which an HFI cannot change")
+		return mad.StatusBadAttribute
 	case section == mad.SectionMatrix:
 		r.trade(&p.stl.Preemption)
 	default:

@@ -157,12 +157,19 @@ func TestDataNeedsEveryTable(t *testing.T) {
 	w.violated("")
 	equal(t, "CheckData", w.CheckData(nil), nil)
 	equal(t, "reached", w.manager.reaches(beeLID), true)
-	for _, a := range []mad.Attribute{mad.AttrSLToSC, mad.AttrSCToSC, mad.AttrSCToVLt, mad.AttrSCToVLnt, mad.AttrVLArbitration, mad.AttrBufferControl} {
+	for _, a := range []mad.Attribute{mad.AttrSLToSC, mad.AttrSCToSC, mad.AttrSCToVLt, mad.AttrSCToVLnt, mad.AttrVLArbitration} {
 		if w := newOmniWorld(t).configure(a).activate(); w.manager.reaches(beeLID) || w.CheckData(nil) == nil {
 			t.Errorf("data passes without %v", a)
 		}
 	}
-	newOmniWorld(t).configure(mad.AttrBufferControl).activate().violated("no lane for data")
+	newOmniWorld(t).configure(mad.AttrVLArbitration).activate().violated("no lane for data")
+}
+
+func TestAnHFIIsNotArmedWithoutBufferSpace(t *testing.T) {
+	w := newOmniWorld(t).configure(mad.AttrBufferControl)
+	w.ok(w.enter(toAnt, 1, mad.PortArmed))
+	equal(t, "state", must(w.Inspect(ant)).Ports[1].Info.State, mad.PortInit)
+	w.violated("stays in Init")
 }
 
 func TestOmniPathStates(t *testing.T) {

@@ -47,6 +47,9 @@ func (p *port) carries(sc uint8) bool {
 	if sc == management || vl == management || vl >= min(near.info.OperationalVLs, far.info.OperationalVLs) || far.SCToVLnt[sc] != vl {
 		return false
 	}
+	if far.info.Capabilities3.Has(mad.CapVLr) && far.SCToVLr[sc] == management {
+		return false
+	}
 	limits := near.Buffers.VL[vl]
 	served := func(w mad.VLWeight) bool { return w.VL == vl && w.Weight > 0 }
 	return near.info.NeighborMTU[vl] != 0 && (limits.Dedicated > 0 || min(limits.Shared, near.Buffers.OverallShared) > 0) &&

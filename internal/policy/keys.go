@@ -38,7 +38,7 @@ type Secrets struct{ MKey, SMKey, SAKey *mad.Key }
 // SAKey is the name of the administrator's key.
 const SAKey = "SA_Key"
 
-// keptMKeys is as many as one request's retries can try.
+// keptMKeys is as many as one request's retries can try four times each.
 const keptMKeys = 4
 
 // Keyring is the keys that a manager knows.

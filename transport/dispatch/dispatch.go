@@ -215,7 +215,7 @@ func (d *Dispatcher) launch(i int) {
 		return
 	}
 	left := 1 - float64(d.lost)/float64(d.options.SweepLimit)
-	allowance := max(time.Duration(left*float64(d.options.Allowance)), d.options.FirstWait)
+	allowance := max(time.Duration(left*float64(d.options.Allowance)), d.options.FirstWait) * time.Duration(s.request.Device.keyCount())
 	s.shortcut = d.shortcut(s.request)
 	s.serial, s.tries, s.started, s.giveUpAt = s.serial+1, 0, now, now.Add(allowance)
 	d.try(i, now)
@@ -231,9 +231,10 @@ func (d *Dispatcher) try(i int, now time.Time) {
 		d.stats.Dropped++ // as good as lost on the wire
 	}
 
+	round := 1 + int(s.tries)/s.request.Device.keyCount()
 	s.tries++
 	jitter := 0.8 + 0.4*d.loop.Rand().Float64()
-	s.retryAt = now.Add(time.Duration(jitter * float64(s.tries) * float64(d.options.FirstWait)))
+	s.retryAt = now.Add(time.Duration(jitter * float64(round) * float64(d.options.FirstWait)))
 	if s.tries == maxTries || s.giveUpAt.Sub(s.retryAt) < d.options.FirstWait {
 		s.retryAt = s.giveUpAt
 	}
@@ -328,12 +329,13 @@ func (d *Dispatcher) Receive(header *mad.Header, packet transport.Packet) {
 			d.retry(i, d.loop.Now()) // it may be the route that is refused
 		}
 	default:
-		switch device, key := s.request.Device, s.request.Device.spare(int(try)); {
+		device := s.request.Device
+		switch spare := slices.Index(device.Spare, s.keys[try]); {
 		case !s.request.isSMP():
 		case try == 0:
 			d.window.succeeded()
-		case key != nil:
-			device.MKey, *key = *key, device.MKey
+		case spare >= 0:
+			device.MKey, device.Spare[spare] = device.Spare[spare], device.MKey
 		case s.shortcut != nil:
 			s.shortcut.directedOnly = s.shortcut.directedOnly || header.Status == mad.StatusOK
 		default:

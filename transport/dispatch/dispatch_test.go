@@ -99,6 +99,29 @@ func TestAStarvedProcessTakesNoDeviceForSilent(t *testing.T) {
 	}
 }
 
+func TestEveryKeyIsTriedSeveralTimes(t *testing.T) {
+	w, device, tries := newWire(1, Options{}), behind(1), map[mad.Key]int{}
+	device.MKey, device.Spare = 1, []mad.Key{2, 3, 4}
+	w.each = func(s sent) { tries[s.smp.MKey()]++ }
+	o := w.ask(device, Bulk)
+	w.loop.RunUntil(time.Minute, func() bool { return o.calls > 0 })
+	if min(tries[1], tries[2], tries[3], tries[4]) < 4 {
+		t.Errorf("the keys were tried %v times", tries)
+	}
+}
+
+func TestTwoAnswersToASpareKeyLeaveItFirst(t *testing.T) {
+	w, device := newWire(1, Options{}), behind(1)
+	device.MKey, device.Spare = 1, []mad.Key{2}
+	w.ask(device, Bulk)
+	w.ask(device, Bulk)
+	w.loop.RunUntil(time.Minute, func() bool { return len(w.sent) == 4 })
+	w.answer(w.sent[2], mad.StatusOK)
+	if w.answer(w.sent[3], mad.StatusOK); device.MKey != 2 {
+		t.Errorf("the device's key is taken to be %d", device.MKey)
+	}
+}
+
 func TestRepliesAreChecked(t *testing.T) {
 	for name, spoil := range map[string]func(*mad.Header, mad.SMP){
 		"attribute": func(h *mad.Header, _ mad.SMP) { h.Attribute++ },

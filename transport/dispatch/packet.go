@@ -59,7 +59,8 @@ func (d *Dispatcher) compose(s *slot, id uint32) transport.Packet {
 	if class == mad.ClassSubnDirected {
 		smp.SetMixedPath(source, mad.Path(path))
 	}
-	smp.SetMKey(*cmp.Or(r.Device.spare(int(s.tries)), &r.Device.MKey))
+	s.keys[s.tries] = r.Device.key(s.tries)
+	smp.SetMKey(s.keys[s.tries])
 	copy(smp.Data(), r.Data)
 	return transport.Packet{Address: transport.Address{LID: to}, MAD: smp}
 }

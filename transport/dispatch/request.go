@@ -30,8 +30,8 @@ type Device struct {
 
 	MKey mad.Key
 
-	// Spare are keys that the device may hold instead. Every second try presents
-	// one, and one that gets an answer changes places with MKey.
+	// Spare are keys that the device may hold instead. Tries present all the keys in turn, with an
+	// allowance for each, and one that gets an answer changes places with MKey.
 	Spare []mad.Key
 
 	// Performance, if set, makes the device a performance agent at this address, with no route or key.
@@ -42,12 +42,14 @@ type Device struct {
 	parked [priorities]queue
 }
 
-// spare is the key to present on a try, if that is not MKey.
-func (d *Device) spare(try int) *mad.Key {
-	if len(d.Spare) == 0 || try%2 == 0 {
-		return nil
+func (d *Device) keyCount() int { return 1 + len(d.Spare) }
+
+// key is the one to present on a try.
+func (d *Device) key(try uint32) mad.Key {
+	if turn := int(try) % d.keyCount(); turn > 0 {
+		return d.Spare[turn-1]
 	}
-	return &d.Spare[try/2%len(d.Spare)]
+	return d.MKey
 }
 
 // Path is the directed route to the device.
@@ -151,8 +153,9 @@ type slot struct {
 	started  time.Time
 	retryAt  time.Time
 	giveUpAt time.Time
-	shortcut *Device // the switch to whose LID the first try went, if any
-	path     []byte  // within room
+	keys     [maxTries]mad.Key // that the tries presented
+	shortcut *Device           // the switch to whose LID the first try went, if any
+	path     []byte            // within room
 	room     [mad.MaxHops]byte
 }
 

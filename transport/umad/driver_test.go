@@ -14,11 +14,12 @@ import (
 )
 
 // softRoCE opens QP1 of the virtual machine's only port, which Open refuses for being Ethernet.
-func softRoCE(t *testing.T) (*station, transport.Address) {
+func softRoCE(t *testing.T, dialect mad.Dialect) (*station, transport.Address) {
 	t.Helper()
 	k := linux()
 	ports, err := hostPorts(k.sysfs)
 	must(t, err)
+	ports[0].dialect = dialect
 	self := transport.Address{QP: 1, QKey: transport.GSIQKey, GRH: transport.GRH{Present: true, HopLimit: 64, GID: mad.GID{0: 0xfd, 15: 1}}}
 	for text(k.sysfs, ports[0].file(fmt.Sprint("gids/", self.GRH.GIDIndex))) != "fd00:0000:0000:0000:0000:0000:0000:0001" {
 		if self.GRH.GIDIndex++; self.GRH.GIDIndex == 0 {
@@ -45,8 +46,8 @@ func TestRealDriver(t *testing.T) {
 	_, err := Open(loop.NewVirtual(1), Options{})
 	wantError(t, err, "rxe0:1 is an Ethernet port")
 
-	server, _ := softRoCE(t)
-	client, self := softRoCE(t)
+	server, _ := softRoCE(t, mad.InfiniBand)
+	client, self := softRoCE(t, mad.InfiniBand)
 	ask := func(m []byte, timeout time.Duration) {
 		t.Helper()
 		must(t, client.send(transport.Packet{Address: self, MAD: m, Timeout: timeout}))
@@ -64,6 +65,7 @@ func TestRealDriver(t *testing.T) {
 			}
 		}
 	})
+	t.Run("an Omni-Path manager claims both class versions", func(t *testing.T) { bothVersions(t, client, self) })
 	t.Run("one manager at a time", func(t *testing.T) {
 		must(t, server.setIsSM(true))
 		wantError(t, client.setIsSM(true), "another subnet manager")
@@ -103,4 +105,22 @@ func TestRealDriver(t *testing.T) {
 		wantError(t, <-server.failures, "rxe0:1 is gone")
 		wantError(t, <-client.failures, "rxe0:1 is gone")
 	})
+}
+
+// bothVersions keeps to InfiniBand's base version, since the kernel takes Omni-Path's only on its hardware.
+func bothVersions(t *testing.T, client *station, self transport.Address) {
+	server, _ := softRoCE(t, mad.OmniPath)
+	must(t, server.setIsSM(true))
+	for tid, dialect := range []mad.Dialect{mad.InfiniBand, mad.OmniPath} {
+		request := adminMessage(mad.Get, byte(tid+30), mad.Size, false)
+		request[2] = dialect.Version(mad.ClassSubnAdm)
+		must(t, client.send(transport.Packet{Address: self, MAD: request, Timeout: time.Minute}))
+		got := <-server.packets
+		got.MAD[3] = byte(mad.GetResp)
+		must(t, server.send(got))
+		if back := <-client.packets; !bytes.Equal(back.MAD, got.MAD) {
+			t.Errorf("%v: the answer came back as %x", dialect, back.MAD)
+		}
+	}
+	must(t, server.setIsSM(false))
 }
