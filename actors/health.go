@@ -55,7 +55,7 @@ func (h *health) history(e end) *history {
 		h.records[id] = record
 		h.forget(id, e.ref(), flapWindow)
 	}
-	record.forgetAt = later(record.forgetAt, now.Add(flapWindow))
+	record.forgetAt = loop.Later(record.forgetAt, now.Add(flapWindow))
 	return record
 }
 
@@ -68,13 +68,6 @@ func (h *health) forget(id portID, port events.Port, after time.Duration) {
 		delete(h.records, id)
 		h.clear(port, causeUnstable)
 	})
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
 
 // switchSide picks the end of a link that speaks for it: a switch's, and of two the first.

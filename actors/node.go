@@ -225,7 +225,7 @@ const pkeysPerBlock = len(mad.PKeyBlock{})
 
 func (n *nodeActor) readPKeys(j *job, num uint8) {
 	table := make([]mad.PKey, n.pkeyCapacity(num))
-	j.each((len(table)+pkeysPerBlock-1)/pkeysPerBlock, func(i int) {
+	j.each(mad.Blocks(len(table), pkeysPerBlock), func(i int) {
 		j.send(n.pkeyBlock(num, i), func(data []byte) {
 			var block mad.PKeyBlock
 			block.Decode(data)

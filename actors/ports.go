@@ -255,7 +255,7 @@ func (n *nodeActor) writePKeys(j *job, num uint8, want []mad.PKey) {
 		copy(block[:], table[min(i*pkeysPerBlock, len(table)):])
 		return block
 	}
-	j.each((size+pkeysPerBlock-1)/pkeysPerBlock, func(i int) {
+	j.each(mad.Blocks(size, pkeysPerBlock), func(i int) {
 		if block := pkeyBlock(want, i); !known || block != pkeyBlock(held, i) {
 			request := n.pkeyBlock(num, i)
 			request.data = encoded(block.Encode)

@@ -21,7 +21,7 @@ func (s *switchActor) tables() (fabric.Table, fabric.PortGroups) {
 	return s.foundTable, s.foundGroups
 }
 
-func blocks(entries int) int { return (entries + mad.LFTBlockSize - 1) / mad.LFTBlockSize }
+func blocks(entries int) int { return mad.Blocks(entries, mad.LFTBlockSize) }
 
 func topOf(entries int) mad.LID { return mad.LID(max(entries-1, 0)) }
 

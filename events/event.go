@@ -140,11 +140,3 @@ type OnLink struct {
 
 func (o OnLink) nodes() []Node { return []Node{o.A.Node, o.B.Node} }
 func (o OnLink) ports() []Port { return []Port{o.A, o.B} }
-
-// count spells a number with its noun.
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
-}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // Incident sums up losses that came together, once they are repaired. The
@@ -28,21 +30,21 @@ func (*Incident) Kind() Kind { return "incident" }
 func (e *Incident) String() string {
 	parts := []string{fmt.Sprintf("the link between %v and %v failed", e.First.A, e.First.B)}
 	if e.Dead.Count > 0 {
-		parts[0] = fmt.Sprintf("lost %s, with %s", e.Dead.spell("switch", "switches"), count(e.Links, "link", "links"))
+		parts[0] = fmt.Sprintf("lost %s, with %s", e.Dead.spell("switch"), english.Plural(e.Links, "link", ""))
 	} else if e.Links > 1 {
-		parts[0] += ", and " + count(e.Links-1, "other", "others")
+		parts[0] += ", and " + english.Plural(e.Links-1, "other", "")
 	}
 	if e.Unreached > 0 {
-		parts = append(parts, count(e.Unreached, "more switch", "more switches")+" out of reach")
+		parts = append(parts, english.Plural(e.Unreached, "more switch", "")+" out of reach")
 	}
 	if e.CutOff.Count > 0 {
-		parts = append(parts, e.CutOff.spell("host", "hosts")+" cut off")
+		parts = append(parts, e.CutOff.spell("host")+" cut off")
 	}
 	if e.Slowed.Count > 0 {
-		parts = append(parts, e.Slowed.spell("host", "hosts")+" with less bandwidth")
+		parts = append(parts, e.Slowed.spell("host")+" with less bandwidth")
 	}
 	if e.RepairSeconds > 0 {
-		parts = append(parts, fmt.Sprintf("%s moved in %.1f ms", count(e.Moved, "route", "routes"), 1000*e.RepairSeconds))
+		parts = append(parts, fmt.Sprintf("%s moved in %.1f ms", english.Plural(e.Moved, "route", ""), 1000*e.RepairSeconds))
 	}
 	return fmt.Sprintf("incident %d: %s", e.ID, strings.Join(parts, "; "))
 }
@@ -57,7 +59,7 @@ type Some struct {
 	Nodes []Node `json:"nodes,omitzero"`
 }
 
-func (s Some) spell(one, many string) string {
+func (s Some) spell(noun string) string {
 	const shown = 3
 	var names []string
 	for _, n := range s.Nodes[:min(len(s.Nodes), shown)] {
@@ -66,7 +68,7 @@ func (s Some) spell(one, many string) string {
 	if s.Count > len(names) {
 		names = append(names, "…")
 	}
-	return fmt.Sprintf("%s (%s)", count(s.Count, one, many), strings.Join(names, ", "))
+	return fmt.Sprintf("%s (%s)", english.Plural(s.Count, noun, ""), strings.Join(names, ", "))
 }
 
 // DriftFound says that a device no longer held what it was given. It is being put right.

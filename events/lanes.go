@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -35,11 +37,11 @@ func (e *LanesAssigned) String() string {
 		return "routes no longer depend on the service level"
 	}
 	if e.Paths != nil {
-		return fmt.Sprintf("the paths from %s keep the %s of the dump", count(len(e.Paths.Sources), "adapter", "adapters"), count(e.Lanes, "lane", "lanes"))
+		return fmt.Sprintf("the paths from %s keep the %s of the dump", english.Plural(len(e.Paths.Sources), "adapter", ""), english.Plural(e.Lanes, "lane", ""))
 	}
-	text := fmt.Sprintf("the paths between %s take %s", count(len(e.Switches), "switch", "switches"), count(e.Lanes, "lane", "lanes"))
+	text := fmt.Sprintf("the paths between %s take %s", english.Plural(len(e.Switches), "switch", ""), english.Plural(e.Lanes, "lane", ""))
 	if e.Changed > 0 {
-		text += fmt.Sprintf("; the service level changed for %s, whose connections should be made anew", count(e.Changed, "pair", "pairs"))
+		text += fmt.Sprintf("; the service level changed for %s, whose connections should be made anew", english.Plural(e.Changed, "pair", ""))
 	}
 	return text
 }

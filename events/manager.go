@@ -3,6 +3,8 @@ package events
 import (
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -74,9 +76,9 @@ func (p Peer) String() string {
 	case p.Error != "":
 		return p.Address + ": " + p.Error
 	case p.Master:
-		return fmt.Sprintf("%s is master, and this one is %s behind", p.Address, count(int(p.Lag), "event", "events"))
+		return fmt.Sprintf("%s is master, and this one is %s behind", p.Address, english.Plural(int(p.Lag), "event", ""))
 	}
-	return fmt.Sprintf("%s stands by, %s behind", p.Address, count(int(p.Lag), "event", "events"))
+	return fmt.Sprintf("%s stands by, %s behind", p.Address, english.Plural(int(p.Lag), "event", ""))
 }
 
 // SubnetClaimed says that the manager found no reason to hold back, and is master.
@@ -104,10 +106,10 @@ type SubnetUp struct {
 
 func (*SubnetUp) Kind() Kind { return "subnet.up" }
 func (e *SubnetUp) String() string {
-	text := fmt.Sprintf("SUBNET UP: %s, %s and %s in %.3f s", count(e.Switches, "switch", "switches"),
-		count(e.Adapters, "adapter", "adapters"), count(e.Links, "link", "links"), e.Seconds)
+	text := fmt.Sprintf("SUBNET UP: %s, %s and %s in %.3f s", english.Plural(e.Switches, "switch", ""),
+		english.Plural(e.Adapters, "adapter", ""), english.Plural(e.Links, "link", ""), e.Seconds)
 	if e.Inactive > 0 {
-		text += fmt.Sprintf(", leaving %s inactive", count(e.Inactive, "link", "links"))
+		text += fmt.Sprintf(", leaving %s inactive", english.Plural(e.Inactive, "link", ""))
 	}
 	return text
 }

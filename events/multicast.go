@@ -3,6 +3,8 @@ package events
 import (
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -102,7 +104,7 @@ type MulticastRoutes struct {
 }
 
 func (r MulticastRoutes) entries() string {
-	return count(len(r.Entries), "multicast entry", "multicast entries")
+	return english.Plural(len(r.Entries), "multicast entry", "")
 }
 
 // MulticastWritten says that a switch acknowledged new multicast entries.

@@ -1,6 +1,10 @@
 package events
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize/english"
+)
 
 // PortGroups is a change to what a switch holds for adaptive routing. Routes changes its port group
 // forwarding table, which gives each LID a group's number, or mad.NoRoute for none.
@@ -14,5 +18,5 @@ type PortGroupsHeld struct{ PortGroups }
 
 func (*PortGroupsHeld) Kind() Kind { return "routes.groups" }
 func (e *PortGroupsHeld) String() string {
-	return fmt.Sprintf("%v holds %s, and %s of their table changed", e.Node, count(len(e.Masks), "port group", "port groups"), e.blocks())
+	return fmt.Sprintf("%v holds %s, and %s of their table changed", e.Node, english.Plural(len(e.Masks), "port group", ""), e.blocks())
 }

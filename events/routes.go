@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -24,7 +26,7 @@ type RoutesPlanned struct {
 func (*RoutesPlanned) Kind() Kind { return "routes.planned" }
 func (e *RoutesPlanned) String() string {
 	text := fmt.Sprintf("routing (%s) adds %d, moves %d and withdraws %d entries, writing %s in %s",
-		e.Engine, e.Added, e.Moved, e.Withdrawn, count(e.Blocks, "block", "blocks"), count(e.Stages, "stage", "stages"))
+		e.Engine, e.Added, e.Moved, e.Withdrawn, english.Plural(e.Blocks, "block", ""), english.Plural(e.Stages, "stage", ""))
 	return strings.Join(append([]string{text}, e.Notes...), "; ")
 }
 
@@ -47,7 +49,7 @@ func (r Routes) blocks() string {
 	for _, run := range r.Runs {
 		entries += len(run.Ports)
 	}
-	return count((entries+mad.LFTBlockSize-1)/mad.LFTBlockSize, "block", "blocks")
+	return english.Plural(mad.Blocks(entries, mad.LFTBlockSize), "block", "")
 }
 
 // RoutesWritten says that a switch acknowledged new routes.

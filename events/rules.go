@@ -1,6 +1,10 @@
 package events
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize/english"
+)
 
 var ruleKinds = []Body{&RuleFired{}, &RuleFinished{}, &RuleSkipped{}}
 
@@ -28,7 +32,7 @@ func (e *RuleFired) String() string {
 	if e.Port.GUID != 0 {
 		subject = " for " + Hold{OnPort: e.OnPort}.Target()
 	}
-	return fmt.Sprintf("rule %s %s (%s)%s, after %s up to %d", e.Rule, verb, e.Action, subject, count(e.Count, "event", "events"), e.Trigger)
+	return fmt.Sprintf("rule %s %s (%s)%s, after %s up to %d", e.Rule, verb, e.Action, subject, english.Plural(e.Count, "event", ""), e.Trigger)
 }
 
 // RuleFinished gives the outcome of a firing that was not dry.
@@ -53,5 +57,5 @@ type RuleSkipped struct {
 
 func (*RuleSkipped) Kind() Kind { return "rule.skipped" }
 func (e *RuleSkipped) String() string {
-	return fmt.Sprintf("rule %s skipped %s: it is past its limit, or its action is too slow", e.Rule, count(e.Count, "firing", "firings"))
+	return fmt.Sprintf("rule %s skipped %s: it is past its limit, or its action is too slow", e.Rule, english.Plural(e.Count, "firing", ""))
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -40,7 +42,7 @@ type NodeFound struct {
 
 func (*NodeFound) Kind() Kind { return "node.found" }
 func (e *NodeFound) String() string {
-	return fmt.Sprintf("found %v %v (%v) with %s", e.Type, e.Node, e.Node.GUID, count(int(e.NumPorts), "port", "ports"))
+	return fmt.Sprintf("found %v %v (%v) with %s", e.Type, e.Node, e.Node.GUID, english.Plural(int(e.NumPorts), "port", ""))
 }
 
 // NodeChanged says that a node has a new name, description or system image GUID.
@@ -179,7 +181,7 @@ type LIDExhausted struct {
 func (*LIDExhausted) Kind() Kind { return "lid.exhausted" }
 func (e *LIDExhausted) String() string {
 	return fmt.Sprintf("no LIDs are left for %s, the first being %v: all up to %d are in use with LMC %d; lower the LMC or split the subnet",
-		count(e.Ports, "port", "ports"), e.Port, e.MaxLID, e.LMC)
+		english.Plural(e.Ports, "port", ""), e.Port, e.MaxLID, e.LMC)
 }
 
 // GUIDDuplicated says that the device behind a port claims a GUID that another has. It is left out of the fabric.

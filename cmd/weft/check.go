@@ -14,14 +14,6 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// verdict prints a result, and ends the command with errFault if it is a bad one.
-func (e *env) verdict(result fmt.Stringer, bad bool) error {
-	if err := e.print(result); err != nil || !bad {
-		return err
-	}
-	return errFault
-}
-
 type checkCommand struct {
 	sourceFlags
 	Plan  []string  `help:"Compare the cables with a plan: a CSV file, a .topo file, a cable list, or an earlier ibnetdiscover." placeholder:"FILE" sep:"none"`

@@ -22,10 +22,7 @@ func (c logVerifyCommand) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	if err := e.print(report); err != nil || report.Sound() {
-		return err
-	}
-	return errFault
+	return e.verdict(report, !report.Sound())
 }
 
 type logBackupCommand struct {

@@ -68,6 +68,14 @@ func (e *env) print(result fmt.Stringer) error {
 	return err
 }
 
+// verdict prints a result, and ends the command with errFault if it is a bad one.
+func (e *env) verdict(result fmt.Stringer, bad bool) error {
+	if err := e.print(result); err != nil || !bad {
+		return err
+	}
+	return errFault
+}
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

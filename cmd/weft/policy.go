@@ -109,10 +109,7 @@ func (c lanesCommand) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	if err = e.print(level); err == nil && level.Denied != "" {
-		err = errFault
-	}
-	return err
+	return e.verdict(level, level.Denied != "")
 }
 
 type cablesCommand struct {

@@ -65,7 +65,7 @@ type serving struct {
 }
 
 func (s serving) String() string {
-	return fmt.Sprintf("Simulator %s is ready: %d switches, %d adapters, %d links. Type Help for faults.", s.Name, s.Switches, s.Adapters, s.Links)
+	return fmt.Sprintf("Simulator %s is ready: %s. Type Help for faults.", s.Name, s.Spell())
 }
 
 func (c simServeCommand) Run(e *env) error {

@@ -7,8 +7,5 @@ func (c statusCommand) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	if err := e.print(status); err != nil || len(status.Faults) == 0 {
-		return err
-	}
-	return errFault
+	return e.verdict(status, len(status.Faults) > 0)
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/formats"
@@ -53,7 +55,7 @@ func (r *Routes) String() string {
 		loops = "they can deadlock"
 	}
 	return fmt.Sprintf("Routes: %s; %s on %s; %s.\nQuality: bisection %.3f, stretch %.3f, at most %d routes on a link, and %d in a shift.",
-		reach, loops, count(r.Lanes, "lane"), count(r.MLIDs, "multicast tree"),
+		reach, loops, english.Plural(r.Lanes, "lane", ""), english.Plural(r.MLIDs, "multicast tree", ""),
 		r.Bisection, r.Stretch, r.MostRoutes, r.WorstShift)
 }
 
@@ -62,13 +64,13 @@ func (r *Report) String() string {
 	for _, s := range r.Sources {
 		fmt.Fprintf(&text, "Read %s (%s)\n", s.Path, s.Format)
 	}
-	fmt.Fprintf(&text, "Fabric: %s.\n%v\n", describe(r.Census), r.Routes)
+	fmt.Fprintf(&text, "Fabric: %s.\n%v\n", r.Census.Spell(), r.Routes)
 	if r.Planned > 0 {
-		fmt.Fprintf(&text, "Plan: %s.\n", count(r.Planned, "cable"))
+		fmt.Fprintf(&text, "Plan: %s.\n", english.Plural(r.Planned, "cable", ""))
 	}
 	r.Warnings.write(&text, "warning ")
 	r.Faults.write(&text, "FAULT ")
-	fmt.Fprintf(&text, "Found %s and %s.", count(len(r.Faults), "fault"), count(len(r.Warnings), "warning"))
+	fmt.Fprintf(&text, "Found %s and %s.", english.Plural(len(r.Faults), "fault", ""), english.Plural(len(r.Warnings), "warning", ""))
 	return text.String()
 }
 

@@ -3,6 +3,8 @@ package check
 import (
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/formats"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -19,7 +21,7 @@ func (d *Difference) String() string {
 	}
 	var text strings.Builder
 	d.Changes.write(&text, "")
-	return text.String() + count(len(d.Changes), "change") + "."
+	return text.String() + english.Plural(len(d.Changes), "change", "") + "."
 }
 
 type differ struct {

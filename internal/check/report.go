@@ -137,19 +137,3 @@ func islands(f *fabric.Fabric) (all [][]fabric.End) {
 	slices.SortStableFunc(all, func(a, b []fabric.End) int { return cmp.Compare(len(b), len(a)) })
 	return all
 }
-
-func count(n int, noun string) string {
-	switch {
-	case n == 1:
-	case strings.HasSuffix(noun, "ch"):
-		noun += "es"
-	default:
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
-func describe(c fabric.Census) string {
-	return fmt.Sprintf("%s, %s and %s", count(c.Switches, "switch"),
-		count(c.Adapters, "adapter"), count(c.Links, "link"))
-}

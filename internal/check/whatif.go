@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/formats"
@@ -48,9 +50,9 @@ func (i *Impact) String() string {
 	}
 	for _, s := range i.Slowed {
 		fmt.Fprintf(&text, "Slowed: %s, with %s, has %g of its %g Gb/s to other switches.\n",
-			s.name, count(s.Hosts, "host"), float64(s.AfterMbps)/1000, float64(s.BeforeMbps)/1000)
+			s.name, english.Plural(s.Hosts, "host", ""), float64(s.AfterMbps)/1000, float64(s.BeforeMbps)/1000)
 	}
-	fmt.Fprintf(&text, "Routes: %d fail until the repair, which moves %d entries in %s.\n", i.Broken, i.Repair.Moved, count(i.Repair.Stages, "stage"))
+	fmt.Fprintf(&text, "Routes: %d fail until the repair, which moves %d entries in %s.\n", i.Broken, i.Repair.Moved, english.Plural(i.Repair.Stages, "stage", ""))
 	fmt.Fprintf(&text, "After it: bisection %.3f (from %.3f), stretch %.3f (from %.3f), at most %d routes on a link (from %d).",
 		i.After.Bisection, i.Before.Bisection, i.After.Stretch, i.Before.Stretch, i.After.MostRoutes, i.Before.MostRoutes)
 	return text.String()

@@ -158,7 +158,7 @@ func (c *Client) readTables(ctx context.Context, s *survey, m *Map) error {
 		}
 		lid := sw.Ports[0].LID
 		table := fabric.Table{}.Resized(int(min(s.switches[lid].LinearFDBTop, mad.MaxUnicastLID)) + 1)
-		missing := (len(table) + mad.LFTBlockSize - 1) / mad.LFTBlockSize
+		missing := mad.Blocks(len(table), mad.LFTBlockSize)
 		err := getEach(ctx, c, missing, mad.RecordLID|mad.LFTRecordBlock,
 			func(block int) *mad.LFTRecord { return &mad.LFTRecord{LID: lid, Block: uint16(block)} },
 			func(block int, r *mad.LFTRecord) { copy(table[block*mad.LFTBlockSize:], r.Ports[:]); missing-- })

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/actors"
@@ -90,8 +89,7 @@ func Examine(ctx context.Context, o Options) *Report {
 		return r
 	}
 	census := m.Census()
-	r.add("fabric", census.Links == 0, "%s, %s and %s are within reach", english.Plural(census.Switches, "switch", ""),
-		english.Plural(census.Adapters, "adapter", ""), english.Plural(census.Links, "link", ""))
+	r.add("fabric", census.Links == 0, "%s are within reach", census.Spell())
 	for _, fault := range m.Faults {
 		r.add("fabric", true, "%s", fault)
 	}

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -218,6 +220,13 @@ type Census struct {
 	Adapters int `json:"adapters"`
 	Links    int `json:"links"`
 	Inactive int `json:"inactive_links"`
+}
+
+// Spell gives the counts as a phrase, such as "2 switches, 1 adapter and 3 links".
+func (c Census) Spell() string {
+	return english.WordSeries([]string{
+		english.Plural(c.Switches, "switch", ""), english.Plural(c.Adapters, "adapter", ""), english.Plural(c.Links, "link", ""),
+	}, "and")
 }
 
 // Census counts the fabric.

@@ -73,8 +73,7 @@ func TopologyOf(f *fabric.Fabric) Topology {
 
 func (t Topology) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s, %s and %s", english.Plural(t.Census.Switches, "switch", ""),
-		english.Plural(t.Census.Adapters, "adapter", ""), english.Plural(t.Census.Links, "link", ""))
+	b.WriteString(t.Census.Spell())
 	if t.Seq > 0 {
 		fmt.Fprintf(&b, " after event %d, of %s", t.Seq, Stamp(t.Time))
 	}

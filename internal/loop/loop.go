@@ -111,6 +111,14 @@ func (l *Loop) Now() time.Time {
 	return time.Now()
 }
 
+// Later is the later of two times.
+func Later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
 // Rand is the loop's seeded source of randomness.
 func (l *Loop) Rand() *rand.Rand { return l.rand }
 

@@ -75,7 +75,7 @@ func (p *Planner) Meet(n *fabric.Node, found Found) events.Body {
 	return p.learn(n, entries, false)
 }
 
-func blocksTo(top mad.LID) int { return (int(top-noTop) + mad.MFTBlockSize - 1) / mad.MFTBlockSize }
+func blocksTo(top mad.LID) int { return mad.Blocks(int(top-noTop), mad.MFTBlockSize) }
 
 // Forget drops a switch that left the fabric.
 func (p *Planner) Forget(sw mad.GUID) {

@@ -65,8 +65,7 @@ func (r *Report) String() string {
 	fmt.Fprintf(&b, "Replayed %.3f s from %s, as recorded by Weft %q:\n", r.Seconds, history.Stamp(r.Began), r.Release)
 	fmt.Fprintf(&b, "  %d MADs sent and %d received, %s, %s, %s\n", r.Sent, r.Received,
 		english.Plural(int(r.Timeouts), "timeout", ""), english.Plural(int(r.Traps), "trap", ""), english.Plural(r.Events, "event", ""))
-	fmt.Fprintf(&b, "  %s, %s and %s\n", english.Plural(r.Census.Switches, "switch", ""),
-		english.Plural(r.Census.Adapters, "adapter", ""), english.Plural(r.Census.Links, "link", ""))
+	fmt.Fprintf(&b, "  %s\n", r.Census.Spell())
 	if r.EndedEarly != "" {
 		fmt.Fprintf(&b, "The recording ended early: %q.\n", r.EndedEarly)
 	}

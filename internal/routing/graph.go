@@ -200,9 +200,7 @@ func (g *graph) address(f *fabric.Fabric, number []int32, prev *graph) {
 	}
 }
 
-func wholeBlocks(entries int) int {
-	return (entries + mad.LFTBlockSize - 1) / mad.LFTBlockSize * mad.LFTBlockSize
-}
+func wholeBlocks(entries int) int { return mad.Blocks(entries, mad.LFTBlockSize) * mad.LFTBlockSize }
 
 // connect finds the components, and opens those drained links that hold one together.
 func (g *graph) connect(f *fabric.Fabric) {

@@ -31,7 +31,7 @@ func (q *Query) guidCap(o owner) int {
 func (q *Query) guidTables() {
 	q.match(mad.RecordLID)
 	for o := range q.owners(template[mad.GUIDInfoRecord](q).LID) {
-		for block := range uint8(blocks(q.guidCap(o), mad.GUIDBlockSize)) {
+		for block := range uint8(mad.Blocks(q.guidCap(o), mad.GUIDBlockSize)) {
 			q.emit(&mad.GUIDInfoRecord{LID: o.LID, Block: block, GUIDs: GUIDBlock(q.f, o.GUID, block)})
 		}
 	}

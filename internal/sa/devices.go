@@ -131,8 +131,6 @@ func (q *Query) switchInfo(o owner) (info mad.SwitchInfo, stl mad.STLSwitchInfo,
 	return info, stl, ok
 }
 
-func blocks(entries, size int) int { return (entries + size - 1) / size }
-
 func (q *Query) nodes() {
 	want := template[mad.NodeRecord](q)
 	q.match(mad.RecordLID)
@@ -299,7 +297,7 @@ func (q *Query) pkeyTables() {
 			if external {
 				room, _, _ = q.switchInfo(o)
 			}
-			for block := range blocks(int(room.PartitionEnforcementCap), size) {
+			for block := range mad.Blocks(int(room.PartitionEnforcementCap), size) {
 				r := mad.PKeyRecord{LID: o.LID, Port: port, Block: uint16(block)}
 				copy(r.PKeys[:], o.PKeys[min(block*size, len(o.PKeys)):])
 				modifier := mad.PKeyModifier(port, block)

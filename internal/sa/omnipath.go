@@ -91,7 +91,7 @@ func (q *Query) portTables(attribute mad.Attribute) {
 func (q *Query) portGroups() {
 	q.match(mad.RecordLID)
 	for o := range q.owners(template[mad.PortGroupRecord](q).LID) {
-		for block := range blocks(len(o.node.PortGroups.Masks), mad.PortMaskBlockSize) {
+		for block := range mad.Blocks(len(o.node.PortGroups.Masks), mad.PortMaskBlockSize) {
 			r := mad.PortGroupRecord{LID: o.LID, Block: uint8(block)}
 			copy(r.Masks[:], o.node.PortGroups.Masks[block*mad.PortMaskBlockSize:])
 			q.emit(&r)

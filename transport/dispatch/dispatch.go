@@ -275,7 +275,7 @@ func (d *Dispatcher) retry(i int, now time.Time) {
 	s := &d.slots[i]
 	d.leaveWindow(s)
 	if s.retryAt.Before(s.giveUpAt) && s.tries < maxTries || s.tries == 1 && d.lost < d.options.SweepLimit {
-		s.giveUpAt = later(s.giveUpAt, now.Add(d.options.FirstWait))
+		s.giveUpAt = loop.Later(s.giveUpAt, now.Add(d.options.FirstWait))
 		if s.request.isSMP() {
 			d.stats.Retries++
 		}
@@ -284,16 +284,9 @@ func (d *Dispatcher) retry(i int, now time.Time) {
 	}
 	if s.request.isSMP() {
 		d.stats.Timeouts++
-		d.lost, d.lostUntil = d.lost+max(now.Sub(later(s.started, d.lostUntil)), 0), now
+		d.lost, d.lostUntil = d.lost+max(now.Sub(loop.Later(s.started, d.lostUntil)), 0), now
 	}
 	d.failSoon(d.release(i), ErrTimeout)
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
 
 func (d *Dispatcher) leaveWindow(s *slot) {

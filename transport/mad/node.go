@@ -125,6 +125,9 @@ func (s *SwitchInfo) layout(c *cursor) {
 	field(c, &s.MulticastFDBTop, 16)
 }
 
+// Blocks is how many blocks of a size it takes to hold a table's entries.
+func Blocks(entries, size int) int { return (entries + size - 1) / size }
+
 // A linear forwarding table holds an output port for each LID, and travels in blocks.
 const (
 	LFTBlockSize = 64
