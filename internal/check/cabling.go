@@ -204,7 +204,9 @@ var (
 	plainPort = regexp.MustCompile(`(?i)^(?:port|p)?\s*(\d+)$`)
 	cagePort  = regexp.MustCompile(`(?i)^(?:port\s*)?1/(\d+)/([12])$`)
 	bladePort = regexp.MustCompile(`(?i)^blade\s*(\d+)[ _]*port\s*(\d+)/(\d+)$`)
-	otherPort = regexp.MustCompile(`(?i)^port\b`)
+
+	// What is left is an adapter's name, unless it is meant for a number, as a spreadsheet's 21.0, 1e3 or 2-Jan is.
+	otherPort = regexp.MustCompile(`(?i)^port\b|^p?\PL*$|^\PL\S*$|^(?:nan|inf|infinity)$`)
 )
 
 // candidates lists the ports that a device and a port in a plan may mean.

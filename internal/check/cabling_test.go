@@ -67,6 +67,14 @@ func TestWaysToNameAPort(t *testing.T) {
 	expect(t, l.check(plan(t, "leaf0,Port 9,ghost,Port 1", "leaf1,Port 1,ghost,Port 2")).Faults, "ghost Port 1 was not found", "leaf1 Port 1 goes to node00002")
 	for want, rows := range map[string][]string{
 		"line 3: the plan joins leaf0 Port 3 to both": {"leaf0,Port 3,leaf1,Port 1", "leaf0,Port 3,leaf1,Port 2"},
+		`"21.0" is not a port`:                        {"leaf0,21.0,leaf1,1"},
+		`"1e1" is not a port`:                         {"leaf0,1,leaf1,1e1"},
+		`"-1" is not a port`:                          {"leaf0,-1,leaf1,1"},
+		`"0x3" is not a port`:                         {"leaf0,0x3,leaf1,1"},
+		`"1 000" is not a port`:                       {"leaf0,1 000,leaf1,1"},
+		`"P3.5" is not a port`:                        {"leaf0,P3.5,leaf1,1"},
+		`"2-Jan" is not a port`:                       {"leaf0,2-Jan,leaf1,1"},
+		`"NaN" is not a port`:                         {"leaf0,NaN,leaf1,1"},
 		`line 2: "Port 3/1" is not a port`:            {"leaf0,Port 3/1,leaf1,Port 1"},
 		"the fabric has none of the plan's devices":   {"here,Port 1,there,Port 1"},
 	} {
