@@ -326,7 +326,7 @@ func readGUIDToLID(path string) (pins policy.Pins, err error) {
 		if at.Line++; strings.TrimSpace(line) == "" {
 			continue
 		}
-		if _, err := fmt.Sscan(line, &guid, &first, &last); err != nil || !first.IsUnicast() || last < first {
+		if _, err := fmt.Sscan(line, &guid, &first, &last); err != nil || guid == 0 || !first.IsUnicast() || last < first {
 			return nil, at.Errorf("%.60q is cut off or damaged: expected a line like 0x0002c90300000001 0x0005 0x0005", strings.TrimSpace(line))
 		}
 		if other := owners[first]; other != 0 && other != guid {

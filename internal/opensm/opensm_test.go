@@ -12,6 +12,7 @@ import (
 	"github.com/weft-fabric/weft/internal/migrate"
 	"github.com/weft-fabric/weft/internal/policy"
 	"github.com/weft-fabric/weft/internal/testenv"
+	"github.com/weft-fabric/weft/transport/mad"
 )
 
 func asJSON(v any) string {
@@ -189,5 +190,23 @@ func FuzzReaders(f *testing.F) {
 		}
 		_ = parseQoSPolicy("q", text, &spec)
 		_ = (&Imported{byName: map[string]*setting{}}).scan(text)
+	})
+}
+
+// Whatever a guid2lid holds, the pins that are read from it are unicast LIDs, and no two ports share one.
+func FuzzGUIDToLID(f *testing.F) {
+	f.Add("0x0002c90300000001 0x0005 0x0005\r\n\r\n# gone\n0x0002c90300000002 0x0008 0x000b\n")
+	f.Add("0x1 5 5\n0x2 5 5\n")
+	f.Add("0x0 5 5\n0x2 5 5\n")
+	f.Add("0x1 0xc000 0xc000\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		pins, _ := readGUIDToLID(testenv.File(t, "guid2lid", text))
+		taken := map[mad.LID]bool{}
+		for guid, lid := range pins {
+			if guid == 0 || !lid.IsUnicast() || taken[lid] {
+				t.Errorf("%v is pinned to %d, among %v", guid, lid, pins)
+			}
+			taken[lid] = true
+		}
 	})
 }
