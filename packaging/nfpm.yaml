@@ -6,9 +6,10 @@ section: net
 maintainer: The Weft project
 license: Apache-2.0
 description: |
-  Subnet manager for InfiniBand
-  Weft takes the place of OpenSM. It repairs a fault by touching only what
-  broke, keeps every change in an event log, and publishes that log over NATS.
+  Subnet manager for InfiniBand and Omni-Path
+  Weft takes the place of OpenSM or opa-fm. It repairs a fault by touching only
+  what broke, keeps every change in an event log, and publishes that log over
+  NATS.
 umask: 0o022
 contents:
   - {src: weft, dst: /usr/bin/weft}

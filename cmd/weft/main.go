@@ -1,4 +1,4 @@
-// Weft is a fabric manager for InfiniBand.
+// Weft is a subnet manager for InfiniBand and Omni-Path.
 package main
 
 import (
@@ -85,7 +85,7 @@ func main() {
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	var line commands
 	helped := false
-	parser := kong.Must(&line, kong.Name("weft"), kong.Description("Weft is a fabric manager for InfiniBand."),
+	parser := kong.Must(&line, kong.Name("weft"), kong.Description("Weft is a subnet manager for InfiniBand and Omni-Path."),
 		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
 	if len(args) == 0 {

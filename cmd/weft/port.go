@@ -12,7 +12,7 @@ import (
 
 // portFlags are embedded by every command that talks to a fabric.
 type portFlags struct {
-	Device    string `help:"The InfiniBand port, such as mlx5_0 or mlx5_0:1. By default, the first whose link is up." placeholder:"NAME[:PORT]" xor:"port"`
+	Device    string `help:"The InfiniBand or Omni-Path port, such as mlx5_0:1 or hfi1_0. By default, the first whose link is up." placeholder:"NAME[:PORT]" xor:"port"`
 	GSIDevice string `name:"gsi-device" help:"The device for QP1, if the adapter has a separate one and it is not found." placeholder:"NAME"`
 	IBSim     string `name:"ibsim" help:"Use the simulator that serves this socket name." placeholder:"NAME" xor:"port"`
 	Node      string `help:"Where to attach on the simulator. By default, its first node." placeholder:"NAME"`

@@ -166,7 +166,7 @@ type simExecCommand struct {
 func (c simExecCommand) Run(*env) error {
 	path, err := exec.LookPath(c.Command[0])
 	if err != nil {
-		return fmt.Errorf("%w: install it, or give its full path (Debian keeps InfiniBand's tools in /usr/sbin)", err)
+		return fmt.Errorf("%w: install it, or give its full path (Debian keeps the fabric tools in /usr/sbin)", err)
 	}
 	environ, err := bridge.Environ(os.Environ(), c.IBSim, c.Node)
 	if err != nil {

@@ -10,4 +10,4 @@ case $WEFT_HOST in
 	;;
 esac
 
-exec scontrol update "NodeName=$WEFT_HOST" State=DRAIN "Reason=InfiniBand link failed $WEFT_COUNT times (Weft event $WEFT_SEQ)"
+exec scontrol update "NodeName=$WEFT_HOST" State=DRAIN "Reason=Fabric link failed $WEFT_COUNT times (Weft event $WEFT_SEQ)"

@@ -161,7 +161,7 @@ func TestTheSlurmExample(t *testing.T) {
 		}
 		s.await("rule.finished", c[1])
 	}
-	if got := s.read(s.dir + "/drained"); !strings.HasPrefix(got, "update\nNodeName=node05\nState=DRAIN\nReason=InfiniBand link failed 3 times") || strings.Count(got, "\n") != 4 {
+	if got := s.read(s.dir + "/drained"); !strings.HasPrefix(got, "update\nNodeName=node05\nState=DRAIN\nReason=Fabric link failed 3 times") || strings.Count(got, "\n") != 4 {
 		t.Errorf("scontrol was given:\n%s", got)
 	}
 }

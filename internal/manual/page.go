@@ -16,7 +16,7 @@ The pages in /usr/share/doc/weft/docs.`
 // Page is the manual page, in roff.
 func Page(root *kong.Node, release string) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, ".TH WEFT 8 \"\" \"weft %s\"\n.nh\n.ad l\n.SH NAME\nweft \\- manage an InfiniBand fabric\n", release)
+	fmt.Fprintf(&b, ".TH WEFT 8 \"\" \"weft %s\"\n.nh\n.ad l\n.SH NAME\nweft \\- manage an InfiniBand or Omni-Path fabric\n", release)
 	fmt.Fprintf(&b, ".SH SYNOPSIS\n.B weft\n.I command\n[flags]\n.SH DESCRIPTION\n%s\nEvery command takes these flags:\n", escape(root.Help))
 	writeValues(&b, root)
 	b.WriteString(".SH COMMANDS\n")

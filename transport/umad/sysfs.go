@@ -60,7 +60,7 @@ func number(sysfs fs.FS, name string) uint64 {
 // hostPorts lists the ports that take MADs, in order of name, with mlx5_2 before mlx5_10.
 func hostPorts(sysfs fs.FS) ([]*hostPort, error) {
 	if devices, _ := fs.ReadDir(sysfs, rdmaClass); len(devices) == 0 {
-		return nil, errors.New("this machine has no InfiniBand device: load the adapter's driver (such as modprobe mlx5_ib), or try weft demo, which needs none")
+		return nil, errors.New("this machine has no InfiniBand or Omni-Path device: load the adapter's driver (such as modprobe mlx5_ib, or hfi1), or try weft demo, which needs none")
 	}
 	switch abi := text(sysfs, madClass+"/abi_version"); abi {
 	case abiVersion:
@@ -146,9 +146,9 @@ func first(ports []*hostPort, name string, suits func(*hostPort) bool) (*hostPor
 	}
 	switch {
 	case all == nil:
-		return nil, errors.New("none of this machine's RDMA devices takes management datagrams: run Weft on a machine with an InfiniBand adapter")
+		return nil, errors.New("none of this machine's RDMA devices takes management datagrams: run Weft on a machine with an InfiniBand or Omni-Path adapter")
 	case faults == nil:
 		return nil, fmt.Errorf("there is no port %q: choose from %s", name, strings.Join(all, ", "))
 	}
-	return nil, fmt.Errorf("found no InfiniBand port to use: %s", strings.Join(faults, "; "))
+	return nil, fmt.Errorf("found no InfiniBand or Omni-Path port to use: %s", strings.Join(faults, "; "))
 }

@@ -88,9 +88,9 @@ func TestOpenNamesCauseAndRemedy(t *testing.T) {
 		device        string
 		cause, remedy string
 	}{
-		{without("class"), "", "no InfiniBand device", "driver"},
+		{without("class"), "", "no InfiniBand or Omni-Path device", "driver"},
 		{without("class/infiniband_mad"), "", "ib_umad is not loaded", "modprobe ib_umad"},
-		{without("class/infiniband_mad/umad"), "", "takes management datagrams", "InfiniBand adapter"},
+		{without("class/infiniband_mad/umad"), "", "takes management datagrams", "InfiniBand or Omni-Path adapter"},
 		{newFake("mlx5_0:1 ethernet"), "", "mlx5_0:1 is an Ethernet port", "link type"},
 		{newFake("mlx5_0:1 down", "mlx5_1:1"), "mlx5_0", "mlx5_0:1 is down, in physical state Polling", "cable"},
 		{newFake("mlx5_0:1 no-qp0"), "", "may not send SMPs", "physical function"},
