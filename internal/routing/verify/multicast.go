@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -22,10 +21,6 @@ type Trees struct {
 type Gap struct {
 	MLID     mad.LID
 	From, To events.Port
-}
-
-func (g Gap) String() string {
-	return fmt.Sprintf("packets from %v to MLID 0x%04x do not reach %v", g.From, uint32(g.MLID), g.To)
 }
 
 // tree is the switches with an entry for one MLID, and the end ports that use it.
