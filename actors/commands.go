@@ -317,7 +317,11 @@ func (x *execution) led() error {
 			break
 		}
 		request := exchange{e.led(x.Verb == LEDOn), new([mad.DataSize]byte)}
-		x.tell(e.device, request, dispatch.Repair, x.saying("%v has its %s", n.Ref(), strings.Replace(string(x.Verb), "led", "LED", 1)))
+		lit := fmt.Stringer(n.Ref())
+		if at.Port > 0 && x.model.Dialect == mad.OmniPath { // where each port has its own
+			lit = n.PortRef(at.Port)
+		}
+		x.tell(e.device, request, dispatch.Repair, x.saying("%v has its %s", lit, strings.Replace(string(x.Verb), "led", "LED", 1)))
 		return nil
 	}
 	return fmt.Errorf("%v is out of reach", n.Ref())

@@ -29,6 +29,6 @@ func (m *Manager) Retire(command string) Config {
 func (e *election) succeed(s Standing) {
 	if e.guid, e.dormant = s.Port, s.Dormant; s.Master {
 		e.priority = s.Priority
-		e.lead("it follows the master in this process")
+		e.lead("it was master before it restarted to record")
 	}
 }

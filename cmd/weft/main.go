@@ -96,7 +96,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case helped:
 		return 0
 	case err != nil:
-		err = fmt.Errorf("%w (see weft --help)", err)
+		err = fmt.Errorf("%w (see %s --help)", err, attempted(err))
 	default:
 		err = command.Run(&env{ctx: ctx, stdout: stdout, stderr: stderr, json: line.JSON})
 	}
@@ -108,4 +108,12 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	fmt.Fprintln(stderr, "weft:", err)
 	return exitFailed
+}
+
+// attempted is the command whose line could not be parsed, as far as that is known.
+func attempted(err error) string {
+	if parsing, ok := errors.AsType[*kong.ParseError](err); ok && parsing.Context.Selected() != nil {
+		return "weft " + parsing.Context.Selected().Path()
+	}
+	return "weft"
 }

@@ -73,8 +73,18 @@ func settle(c *config.Config, line *kong.Context) (run runCommand, err error) {
 	}
 	for _, part := range line.Path {
 		if part.Flag != nil && flags[part.Flag.Name] != nil {
-			flags[part.Flag.Name].Target.Set(part.Flag.Target)
+			override(flags, part.Flag)
 		}
 	}
 	return run, run.check()
+}
+
+// override puts a flag in place of the file's setting, and of those that exclude it, as --device does ibsim.
+func override(settings map[string]*kong.Flag, given *kong.Flag) {
+	for _, setting := range settings {
+		if slices.ContainsFunc(setting.Xor, func(group string) bool { return slices.Contains(given.Xor, group) }) {
+			setting.Target.SetZero()
+		}
+	}
+	settings[given.Name].Target.Set(given.Target)
 }

@@ -46,7 +46,7 @@ func (c simGenerateCommand) Run(e *env) error {
 type simServeCommand struct {
 	Fabric        string        `arg:"" help:"An ibnetdiscover file, a shape such as ft3:36:36, or a recording or state folder, with its states and tables."`
 	IBSim         string        `name:"ibsim" required:"" placeholder:"NAME" help:"The name by which clients find the simulator."`
-	OmniPath      bool          `help:"Simulate Omni-Path switches and HFIs, not InfiniBand."`
+	OmniPath      bool          `help:"Simulate Omni-Path switches and HFIs, not InfiniBand. A recording or a state folder says so itself."`
 	Latency       time.Duration `placeholder:"TIME" help:"How long a device takes over one MAD, such as 1ms."`
 	Jitter        time.Duration `placeholder:"TIME" help:"Delay each MAD by up to this, so that replies shuffle."`
 	QueueDepth    int           `placeholder:"N" help:"How many SMPs a device holds before it drops them; by default, any number."`
@@ -73,9 +73,6 @@ func (c simServeCommand) Run(e *env) error {
 		Latency: c.Latency, Jitter: c.Jitter, QueueDepth: c.QueueDepth, Loss: c.Loss, Late: c.Late, TrapInterval: c.TrapInterval,
 		NeighborDelay: c.NeighborDelay,
 	}
-	if c.OmniPath {
-		options.Dialect = mad.OmniPath
-	}
 	s, err := namesFlag{}.loadSource(e, c.At, "", c.Fabric)
 	if err != nil {
 		return err
@@ -83,6 +80,9 @@ func (c simServeCommand) Run(e *env) error {
 	model := s.Fabric
 	if options.Resume = model.Position.Seq > 0; model.IDs() == 0 {
 		return fmt.Errorf("%s knows of no node at that moment: choose a later one", c.Fabric)
+	}
+	if options.Dialect = model.Dialect; c.OmniPath {
+		options.Dialect = mad.OmniPath
 	}
 	if !options.Resume {
 		if model, err = shapes.For(options.Dialect, model); err != nil {

@@ -7,7 +7,7 @@ import (
 
 // stateFlag is embedded by every command that works on a state folder.
 type stateFlag struct {
-	State string `help:"The manager's state folder." default:"/var/lib/weft" env:"WEFT_STATE" placeholder:"DIR"`
+	State string `help:"The manager's state folder, by default ${default}." default:"/var/lib/weft" env:"WEFT_STATE" placeholder:"DIR"`
 }
 
 func (s stateFlag) folder() control.Folder { return control.Folder(s.State) }

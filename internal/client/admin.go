@@ -16,11 +16,13 @@ type query struct {
 	Template mad.Record
 	Mask     mad.Mask
 	Modifier uint32
+	Format   mad.Dialect // Omni-Path answers in InfiniBand's too, as far as that has the words
 }
 
 // adminRequest asks the subnet administrator. Finding no records is no error.
 func (c *Client) adminRequest(method mad.Method, q query, use func([]mad.Record)) request {
-	t, wire := mad.RecordTypeOf(q.Template), mad.NewSARequest(method, q.Template, q.Mask, q.Modifier)
+	t := q.Format.RecordType(mad.RecordTypeOf(q.Template).Attribute)
+	wire := t.Request(method, q.Template, q.Mask, q.Modifier)
 	if c.options.SAKey != 0 {
 		var h mad.SAHeader
 		_ = h.Decode(wire) // made here, so it is whole
@@ -65,6 +67,8 @@ func (c *Client) remedy(err error) string {
 		return ": check the fields; some records also need the SA_Key, from --sa-key-file"
 	case errors.Is(err, mad.StatusInsufficientComponents):
 		return ": give more fields"
+	case errors.Is(err, mad.StatusBadVersion) && c.dialect() == mad.OmniPath:
+		return ": Omni-Path has no such record in InfiniBand's format, so use weft lanes or opasaquery"
 	}
 	return ""
 }
@@ -85,12 +89,17 @@ func (c *Client) records(ctx context.Context, q query) (records []mad.Record, er
 // getEach asks for one record n times, several at once. Use is called for each record found, in any order.
 func getEach[R mad.Record](ctx context.Context, c *Client, n int, mask mad.Mask, template func(int) R, use func(int, R)) error {
 	return c.askEach(ctx, n, func(i int) request {
-		return c.adminRequest(mad.Get, query{Template: template(i), Mask: mask}, func(found []mad.Record) {
-			for _, r := range found {
-				use(i, r.(R))
-			}
-		})
+		return c.adminRequest(mad.Get, query{Template: template(i), Mask: mask}, each(func(r R) { use(i, r) }))
 	})
+}
+
+// each hands records of one type to use.
+func each[R mad.Record](use func(R)) func([]mad.Record) {
+	return func(records []mad.Record) {
+		for _, r := range records {
+			use(r.(R))
+		}
+	}
 }
 
 // get returns the one record that matches, or nil.
@@ -102,9 +111,7 @@ func get[R mad.Record](ctx context.Context, c *Client, template R, mask mad.Mask
 // table calls use for each record that matches.
 func table[R mad.Record](ctx context.Context, c *Client, q query, use func(R)) error {
 	records, err := c.records(ctx, q)
-	for _, r := range records {
-		use(r.(R))
-	}
+	each(use)(records)
 	return err
 }
 

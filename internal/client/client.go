@@ -79,6 +79,14 @@ func (c *Client) findManager(ctx context.Context) error {
 	return nil
 }
 
+// dialect is the local port's. One that cannot tell, as on ibsim, is InfiniBand's.
+func (c *Client) dialect() mad.Dialect {
+	if port, ok := c.port.(interface{ Dialect() mad.Dialect }); ok {
+		return port.Dialect()
+	}
+	return mad.InfiniBand
+}
+
 func (c *Client) readHome(ctx context.Context) error {
 	smp, header := make(mad.SMP, mad.Size), mad.NewHeader(mad.ClassSubnDirected, mad.Get, mad.AttrPortInfo, 0)
 	header.Encode(smp)

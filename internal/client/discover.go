@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -115,6 +116,7 @@ func (s *survey) build() *Map {
 		described := &events.PortDescribed{OnPort: on, PortGUID: r.Info.PortGUID, Capabilities: info.Capabilities}
 		if on.Port.Num == 0 {
 			described.Internal = fabric.SignalOf(info, info, info.Capabilities, info.Capabilities)
+			described.Internal.Speed = cmp.Or(s.speeds[portKey{lid, 0}], described.Internal.Speed)
 		}
 		add(described, &events.LIDAssigned{OnPort: on, PortGUID: r.Info.PortGUID, LID: lid, LMC: info.LMC})
 	}
@@ -141,6 +143,7 @@ func (s *survey) own(lid mad.LID) *mad.PortInfo {
 func (s *survey) link(a, b portKey) []events.Body {
 	ref := func(k portKey) events.Port { return events.Port{Node: endPort(s.nodes[k.lid]).Node, Num: k.num} }
 	signal := fabric.SignalOf(s.ports[a], s.ports[b], s.own(a.lid).Capabilities, s.own(b.lid).Capabilities)
+	signal.Speed = cmp.Or(s.speeds[a], signal.Speed)
 	bodies := []events.Body{&events.LinkUp{OnLink: events.OnLink{A: ref(a), B: ref(b)}, Signal: signal}}
 	for _, k := range [...]portKey{a, b} {
 		if s.ports[k].State == mad.PortActive {

@@ -26,11 +26,33 @@ type survey struct {
 	switches map[mad.LID]mad.SwitchInfo
 	ports    map[portKey]*mad.PortInfo
 	links    map[portKey]portKey
+
+	dialect mad.Dialect
+	speeds  map[portKey]mad.Speed // on Omni-Path, for whose speeds InfiniBand's PortInfo has no words
 }
 
 func (s *survey) addNode(r *mad.NodeRecord)         { s.nodes[r.LID] = r }
 func (s *survey) addSwitch(r *mad.SwitchInfoRecord) { s.switches[r.LID] = r.Info }
-func (s *survey) addPort(r *mad.PortInfoRecord)     { s.ports[portKey{r.LID, r.Port}] = &r.Info }
+
+func (s *survey) addPort(r *mad.PortInfoRecord) {
+	k := portKey{r.LID, r.Port}
+	if s.dialect == mad.OmniPath {
+		r.Info, s.speeds[k] = r.STL.Common(), r.STL.LinkSpeedActive.Fastest()
+	}
+	s.ports[k] = &r.Info
+}
+
+// portQuery asks for PortInfo in the fabric's own format, with the true speeds.
+func (s *survey) portQuery(k portKey, mask mad.Mask) query {
+	if s.dialect == mad.OmniPath {
+		return query{Template: &mad.PortInfoRecord{LID: k.lid, Port: k.num}, Mask: mask, Format: mad.OmniPath}
+	}
+	return query{Template: portTemplate(k), Mask: mask | mad.PortInfoRecordOptions}
+}
+
+func portTemplate(k portKey) *mad.PortInfoRecord {
+	return &mad.PortInfoRecord{LID: k.lid, Port: k.num, Options: mad.OptionExtendedSpeeds}
+}
 
 func (s *survey) addLink(r *mad.LinkRecord) {
 	from, to := portKey{r.FromLID, r.FromPort}, portKey{r.ToLID, r.ToPort}
@@ -39,7 +61,10 @@ func (s *survey) addLink(r *mad.LinkRecord) {
 
 // survey reads four whole tables or, where they cannot be had, the same records one at a time.
 func (c *Client) survey(ctx context.Context) (*survey, error) {
-	s := &survey{map[mad.LID]*mad.NodeRecord{}, map[mad.LID]mad.SwitchInfo{}, map[portKey]*mad.PortInfo{}, map[portKey]portKey{}}
+	s := &survey{
+		nodes: map[mad.LID]*mad.NodeRecord{}, switches: map[mad.LID]mad.SwitchInfo{}, ports: map[portKey]*mad.PortInfo{},
+		links: map[portKey]portKey{}, dialect: c.dialect(), speeds: map[portKey]mad.Speed{},
+	}
 	err := table(ctx, c, query{Template: &mad.NodeRecord{}}, s.addNode)
 	if err == nil {
 		err = table(ctx, c, query{Template: &mad.SwitchInfoRecord{}}, s.addSwitch)
@@ -48,16 +73,12 @@ func (c *Client) survey(ctx context.Context) (*survey, error) {
 		err = table(ctx, c, query{Template: &mad.LinkRecord{}}, s.addLink)
 	}
 	if err == nil {
-		err = table(ctx, c, query{Template: portTemplate(portKey{}), Mask: mad.PortInfoRecordOptions}, s.addPort)
+		err = table(ctx, c, s.portQuery(portKey{}, 0), s.addPort)
 	}
 	if errors.Is(err, ErrCut) || errors.Is(err, mad.StatusNoResources) {
 		err = c.walk(ctx, s)
 	}
 	return s, err
-}
-
-func portTemplate(k portKey) *mad.PortInfoRecord {
-	return &mad.PortInfoRecord{LID: k.lid, Port: k.num, Options: mad.OptionExtendedSpeeds}
 }
 
 // getAll asks for the record of each key.
@@ -94,7 +115,10 @@ func (c *Client) walk(ctx context.Context, s *survey) error {
 			ports, switches = append(ports, portKey{lid, 0}), append(switches, lid)
 		}
 	}
-	if err := getAll(ctx, c, ports, mad.RecordLID|mad.PortInfoRecordPort|mad.PortInfoRecordOptions, portTemplate, s.addPort); err != nil {
+	err := c.askEach(ctx, len(ports), func(i int) request {
+		return c.adminRequest(mad.Get, s.portQuery(ports[i], mad.RecordLID|mad.PortInfoRecordPort), each(s.addPort))
+	})
+	if err != nil {
 		return err
 	}
 	return getAll(ctx, c, switches, mad.RecordLID, func(lid mad.LID) *mad.SwitchInfoRecord { return &mad.SwitchInfoRecord{LID: lid} }, s.addSwitch)

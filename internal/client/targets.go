@@ -108,7 +108,7 @@ func (c *Client) deviceManagers(ctx context.Context, scan bool) ([]mad.LID, erro
 	}
 	if !scan {
 		template := &mad.PortInfoRecord{Info: mad.PortInfo{Capabilities: mad.CapDeviceManagement}}
-		err := table(ctx, c, query{template, mad.PortInfoRecordCapabilities, mad.MatchCapabilityBits}, keep)
+		err := table(ctx, c, query{Template: template, Mask: mad.PortInfoRecordCapabilities, Modifier: mad.MatchCapabilityBits}, keep)
 		return slices.Sorted(maps.Keys(lids)), err
 	}
 	var ends []portKey

@@ -120,6 +120,9 @@ func (c *Conversion) Save(path string) error {
 			return fmt.Errorf("a file that goes with the configuration is called %s too: choose another name with --out", name)
 		}
 	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return fmt.Errorf("%w: choose another place with --out", err)
+	}
 	var written []string
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
