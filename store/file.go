@@ -242,7 +242,7 @@ func (f file) explain(err error) error {
 		return nil
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return fmt.Errorf("%s is %w", f.path, ErrLocked)
-	case errors.Is(err, ErrNewer):
+	case errors.Is(err, errNewer):
 		return fmt.Errorf("%s was %w", f.path, err)
 	case errors.As(err, &system) && system.Op == "open":
 		return explainAccess(err)

@@ -14,7 +14,7 @@ import (
 // Failures that callers may want to tell apart. See also Damage.
 var (
 	ErrLocked = errors.New("in use by a running manager")
-	ErrNewer  = errors.New("written by a newer release")
+	errNewer  = errors.New("written by a newer release")
 )
 
 // Damage is a file of the log that cannot be trusted.

@@ -39,7 +39,7 @@ func unseal(record []byte) ([]byte, error) {
 		return nil, errors.New("a checksum does not match")
 	}
 	if v := record[end-1]; v != version {
-		return nil, fmt.Errorf("%w: it has format %d, and this release reads format %d; upgrade Weft", ErrNewer, v, version)
+		return nil, fmt.Errorf("%w: it has format %d, and this release reads format %d; upgrade Weft", errNewer, v, version)
 	}
 	return record[:end-1], nil
 }

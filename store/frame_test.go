@@ -59,7 +59,7 @@ func TestWhatLaterReleasesWrite(t *testing.T) {
 	}
 	record := append(must(unseal(f.record)), version+1)
 	f.record = binary.BigEndian.AppendUint32(record, checksum(record))
-	if _, err := f.decode(); !errors.Is(err, ErrNewer) {
+	if _, err := f.decode(); !errors.Is(err, errNewer) {
 		t.Errorf("a later format gives %v", err)
 	}
 }

@@ -23,7 +23,7 @@ import (
 // The defaults of Options.
 const (
 	DefaultMaxAge   = 365 * 24 * time.Hour
-	DefaultMaxBytes = 2 << 30
+	defaultMaxBytes = 2 << 30
 )
 
 const (
@@ -105,7 +105,7 @@ func Open(dir string, l *loop.Loop, o Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.MaxAge, o.MaxBytes = cmp.Or(o.MaxAge, DefaultMaxAge), cmp.Or(o.MaxBytes, DefaultMaxBytes)
+	o.MaxAge, o.MaxBytes = cmp.Or(o.MaxAge, DefaultMaxAge), cmp.Or(o.MaxBytes, defaultMaxBytes)
 	h := ownHistory(dir)
 	h.prepare = h.removeDrafts
 	log := &Log{history: h, loop: l, options: o, lock: held, upkeep: upkeep{saved: l.Now()}}

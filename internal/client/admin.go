@@ -8,8 +8,8 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// ErrCut reports a table of which only the first records arrived.
-var ErrCut = errors.New("the table was cut short, since ibsim carries no more than one MAD: narrow the query, or use weft sim serve")
+// errCut reports a table of which only the first records arrived.
+var errCut = errors.New("the table was cut short, since ibsim carries no more than one MAD: narrow the query, or use weft sim serve")
 
 // query asks for the records that equal a template in the components of a mask.
 type query struct {
@@ -37,7 +37,7 @@ func (c *Client) adminRequest(method mad.Method, q query, use func([]mad.Record)
 			records, err = t.Records(answer)
 		}
 		if err == nil && method != mad.Get && isCut(answer) {
-			err = ErrCut
+			err = errCut
 		}
 		if use(records); err == nil || errors.Is(err, mad.StatusNoRecords) {
 			return nil
@@ -73,7 +73,7 @@ func (c *Client) remedy(err error) string {
 	return ""
 }
 
-// records returns all that match a query. With ErrCut it returns those that arrived.
+// records returns all that match a query. With errCut it returns those that arrived.
 func (c *Client) records(ctx context.Context, q query) (records []mad.Record, err error) {
 	method := mad.GetTable
 	switch q.Template.(type) {

@@ -212,7 +212,7 @@ func TestOnDebiansIBSim(t *testing.T) {
 	w.weft("")
 	c := w.client()
 	same(t, "the map", layoutOf(must(c.Map(t.Context(), true))), layoutOf(w.discover()))
-	if records, err := c.Ask(t.Context(), must(ParseQuery("node", nil))); len(records) != 1 || !errors.Is(err, ErrCut) {
+	if records, err := c.Ask(t.Context(), must(ParseQuery("node", nil))); len(records) != 1 || !errors.Is(err, errCut) {
 		t.Errorf("a cut table gave %d records and %v", len(records), err)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// RecordNames lists the records that can be asked for, in the short form that ParseQuery takes.
-func RecordNames() (names []string) {
+// recordNames lists the records that can be asked for, in the short form that ParseQuery takes.
+func recordNames() (names []string) {
 	for _, t := range mad.RecordTypes() {
 		if t.Attribute != mad.AttrInformInfo && t.Attribute != mad.AttrNotice { // which are only set, or reported
 			names = append(names, strings.TrimSuffix(t.Name, "Record"))
@@ -54,13 +54,13 @@ func ParseQuery(record string, filters []string) (*Request, error) {
 	var r Request
 	for _, t := range mad.RecordTypes() {
 		short := strings.TrimSuffix(t.Name, "Record")
-		if plain(short) == strings.TrimSuffix(plain(record), "record") && slices.Contains(RecordNames(), short) {
+		if plain(short) == strings.TrimSuffix(plain(record), "record") && slices.Contains(recordNames(), short) {
 			r.query.Template = t.New()
 			break
 		}
 	}
 	if r.query.Template == nil {
-		return nil, fmt.Errorf("there is no record called %q: use one of %s", record, strings.Join(RecordNames(), ", "))
+		return nil, fmt.Errorf("there is no record called %q: use one of %s", record, strings.Join(recordNames(), ", "))
 	}
 	for _, filter := range filters {
 		if err := r.add(filter); err != nil {

@@ -41,7 +41,7 @@ func TestBadQueries(t *testing.T) {
 var long = strings.Repeat("x", 65)
 
 func TestWhatIsPrintedCanBeAskedFor(t *testing.T) {
-	for _, name := range RecordNames() {
+	for _, name := range recordNames() {
 		for _, pattern := range []byte{0x41, 0x52, 0x33} {
 			r := must(ParseQuery(name, nil)).query.Template
 			mad.DecodeRecord(bytes.Repeat([]byte{pattern}, mad.SADataSize), r)

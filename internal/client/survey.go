@@ -75,7 +75,7 @@ func (c *Client) survey(ctx context.Context) (*survey, error) {
 	if err == nil {
 		err = table(ctx, c, s.portQuery(portKey{}, 0), s.addPort)
 	}
-	if errors.Is(err, ErrCut) || errors.Is(err, mad.StatusNoResources) {
+	if errors.Is(err, errCut) || errors.Is(err, mad.StatusNoResources) {
 		err = c.walk(ctx, s)
 	}
 	return s, err

@@ -9,8 +9,8 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// NoGroup is the entry of a LID that has no port group. It also bounds the number of groups.
-const NoGroup = mad.NoRoute
+// noGroup is the entry of a LID that has no port group. It also bounds the number of groups.
+const noGroup = mad.NoRoute
 
 // PortGroups are the ports that a switch may choose from, besides the one in its linear table.
 type PortGroups struct {
@@ -38,7 +38,7 @@ func (g PortGroups) Diff(sw events.Node, old PortGroups) events.PortGroups {
 }
 
 func (f *Fabric) holdPortGroups(e events.PortGroups) error {
-	if len(e.Masks) > NoGroup {
+	if len(e.Masks) > noGroup {
 		return fmt.Errorf("%v cannot have %d port groups", e.Node, len(e.Masks))
 	}
 	return f.onTable(e.Routes, func(n *Node) {

@@ -34,9 +34,9 @@ func (m Moment) MarshalText() ([]byte, error) {
 	return m.Time.UTC().MarshalText()
 }
 
-// UnmarshalText is ParseMoment by this machine's clock and time zone.
+// UnmarshalText is parseMoment by this machine's clock and time zone.
 func (m *Moment) UnmarshalText(text []byte) (err error) {
-	*m, err = ParseMoment(string(text), time.Now())
+	*m, err = parseMoment(string(text), time.Now())
 	return err
 }
 
@@ -55,9 +55,9 @@ var (
 
 const day = 24 * time.Hour
 
-// ParseMoment reads a sequence number, or a time as people and their tools write it.
+// parseMoment reads a sequence number, or a time as people and their tools write it.
 // What lacks a zone is in now's, and what lacks a day or a year is the latest such time up to now.
-func ParseMoment(text string, now time.Time) (Moment, error) {
+func parseMoment(text string, now time.Time) (Moment, error) {
 	words := strings.ToLower(strings.Join(strings.Fields(text), " "))
 	if words == "" {
 		return Moment{}, nil

@@ -24,17 +24,17 @@ func TestParseMoment(t *testing.T) {
 		},
 	} {
 		for _, text := range texts {
-			m, err := ParseMoment(text, now)
+			m, err := parseMoment(text, now)
 			if got := m.Time.In(now.Location()).Format("2006-01-02 15:04:05.9"); err != nil || got != want {
 				t.Errorf("%q gives %s (%v), want %s", text, got, err, want)
 			}
 		}
 	}
-	if m, err := ParseMoment("0", now); err != nil || m.IsZero() || *m.Seq != 0 {
+	if m, err := parseMoment("0", now); err != nil || m.IsZero() || *m.Seq != 0 {
 		t.Errorf("0 gives %v, %v", m, err)
 	}
 	for _, text := range []string{"soon", "25:00", "-5", "2027-02-30", "03/04/2027", "10 parsecs ago", "9999999999y", "2027-03-10 03:12:05 PST", "Feb 29"} {
-		if m, err := ParseMoment(text, now); err == nil {
+		if m, err := parseMoment(text, now); err == nil {
 			t.Errorf("%q gives %v", text, m.Time)
 		}
 	}
@@ -44,12 +44,12 @@ func FuzzParseMoment(f *testing.F) {
 	f.Add("yesterday 3:12pm")
 	f.Add("2027-03-10T04:12:05+02:00")
 	f.Fuzz(func(t *testing.T, text string) {
-		m, err := ParseMoment(text, now)
+		m, err := parseMoment(text, now)
 		if err != nil {
 			return
 		}
 		sent, _ := m.MarshalText()
-		if back, err := ParseMoment(string(sent), now); err != nil || !back.Time.Equal(m.Time) {
+		if back, err := parseMoment(string(sent), now); err != nil || !back.Time.Equal(m.Time) {
 			t.Errorf("%q is sent as %q, which gives %v, %v", text, sent, back, err)
 		}
 	})

@@ -38,7 +38,7 @@ func Fabric(h *store.History, at Moment) (*fabric.Fabric, error) {
 	return h.Fabric(seq)
 }
 
-// Stamp writes a time in this machine's zone, in a form that ParseMoment reads.
+// Stamp writes a time in this machine's zone, in a form that parseMoment reads.
 func Stamp(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05.000") }
 
 // seq is the last event up to m.

@@ -7,8 +7,8 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// MaxTenants bounds the tenants, since each change records them all.
-const MaxTenants = 1 << 15
+// maxTenants bounds the tenants, since each change records them all.
+const maxTenants = 1 << 15
 
 // Tenant is a member of a partition that a program added, and no file names.
 type Tenant struct {
@@ -28,8 +28,8 @@ func (p *Policy) Written() Spec {
 
 // admitTenants puts the tenants in their partitions, and makes those that the files do not have.
 func (p *Policy) admitTenants() error {
-	if len(p.Tenants) > MaxTenants {
-		return fmt.Errorf("that makes %d tenants, and the most is %d: remove some", len(p.Tenants), MaxTenants)
+	if len(p.Tenants) > maxTenants {
+		return fmt.Errorf("that makes %d tenants, and the most is %d: remove some", len(p.Tenants), maxTenants)
 	}
 	if !p.Partitioned() {
 		p.Tenants = nil // they went with the partitions

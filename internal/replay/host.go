@@ -24,8 +24,8 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// DefaultLimit bounds a recording, in bytes.
-const DefaultLimit = 1 << 30
+// defaultLimit bounds a recording, in bytes.
+const defaultLimit = 1 << 30
 
 // commandPatience is how long a command that is under way keeps a recording from starting.
 const commandPatience = time.Minute
@@ -163,7 +163,7 @@ func (h *Host) give(o order, call func(*actors.Manager)) {
 // Request asks for a recording.
 type Request struct {
 	Path  string `json:"path"`
-	Limit int64  `json:"limit,omitzero"` // DefaultLimit if zero
+	Limit int64  `json:"limit,omitzero"` // defaultLimit if zero
 }
 
 func (r Request) String() string { return "recording to " + r.Path }
@@ -227,7 +227,7 @@ func (h *Host) Record(r Request, out io.WriteCloser, ended func(Summary)) error 
 	h.redactor = capture.NewRedactor()
 	config := encodeConfig(h.config, h.keys.last(), &h.redactor)
 	header := capture.Header{Began: h.loop.Now().UTC(), Port: h.port.Name(), Seed: h.loop.Rand().Uint64(), Config: config, Fabric: h.Snapshot()}
-	file := &Recording{r, capture.NewWriter(out, cmp.Or(r.Limit, DefaultLimit), header, h.redactor)}
+	file := &Recording{r, capture.NewWriter(out, cmp.Or(r.Limit, defaultLimit), header, h.redactor)}
 	h.files.Go(func() { ended(file.Wait()) })
 	h.tap = newTap(h.loop, h.port.lease(), h.log, header.Seed, file)
 	h.manager, _ = actors.New(h.tap.inner, h.tap, h.tap, h.tap.tapPeers(h.config, &h.redactor)) // its forerunner ran with this

@@ -13,13 +13,13 @@ import (
 // Where Debian keeps opa-fm's subnet manager, and the configuration that it ships with.
 const (
 	OPAFMProgram = "/usr/lib/opa-fm/runtime/sm"
-	OPAFMShipped = "/etc/opa-fm/opafm.xml"
+	opafmShipped = "/etc/opa-fm/opafm.xml"
 )
 
 // OPAFMConfig is opa-fm's shipped configuration without its performance manager or files outside its folder, and with some changes.
 // Each is written as Sm/AdaptiveRouting/Enable=1: the elements that lead to one, and its new text.
 func OPAFMConfig(changes ...string) (string, error) {
-	shipped, err := os.ReadFile(OPAFMShipped)
+	shipped, err := os.ReadFile(opafmShipped)
 	config := regexp.MustCompile(`(?s)<!--.*?-->`).ReplaceAllString(string(shipped), "")
 	for _, change := range append([]string{"Pm/Start=0", "Pm/ShortTermHistory/Enable=0", "Shared/CoreDumpLimit=0"}, changes...) {
 		if err == nil {
@@ -41,7 +41,7 @@ func setElement(config, change string) (string, error) {
 			start += len(before) + len(name) + len("<>")
 			end = start + len(inside)
 		case i == 0 || i < len(names)-1:
-			return "", fmt.Errorf("%s has no element %s for %s", OPAFMShipped, name, change)
+			return "", fmt.Errorf("%s has no element %s for %s", opafmShipped, name, change)
 		default:
 			start, value = end, fmt.Sprintf("<%s>%s</%[1]s>", name, value)
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
-// FatTree2 is a two-level tree of switches with radix ports, which has room for radix leaves.
-func FatTree2(radix, leaves int) (*fabric.Fabric, error) {
+// fatTree2 is a two-level tree of switches with radix ports, which has room for radix leaves.
+func fatTree2(radix, leaves int) (*fabric.Fabric, error) {
 	if err := checkRadix(radix); err != nil {
 		return nil, err
 	}
@@ -31,8 +31,8 @@ func parallelCables(radix, below int) int {
 	return 1
 }
 
-// FatTree3 is a three-level tree. Each pod has radix/2 leaves and as many spines.
-func FatTree3(radix, pods int) (*fabric.Fabric, error) {
+// fatTree3 is a three-level tree. Each pod has radix/2 leaves and as many spines.
+func fatTree3(radix, pods int) (*fabric.Fabric, error) {
 	if err := checkRadix(radix); err != nil {
 		return nil, err
 	}
@@ -57,8 +57,8 @@ func FatTree3(radix, pods int) (*fabric.Fabric, error) {
 	return p.build()
 }
 
-// Torus is a grid of x by y by z switches that wraps around, with hosts on each.
-func Torus(x, y, z, hosts int) (*fabric.Fabric, error) {
+// torus is a grid of x by y by z switches that wraps around, with hosts on each.
+func torus(x, y, z, hosts int) (*fabric.Fabric, error) {
 	if err := checkSizes(x, y, z, hosts); err != nil {
 		return nil, err
 	}
@@ -76,8 +76,8 @@ func Torus(x, y, z, hosts int) (*fabric.Fabric, error) {
 	return p.build()
 }
 
-// Random is degree/2 random rings through the same switches, so it is regular and connected.
-func Random(switches, degree, hosts int) (*fabric.Fabric, error) {
+// random is degree/2 random rings through the same switches, so it is regular and connected.
+func random(switches, degree, hosts int) (*fabric.Fabric, error) {
 	if err := checkSizes(switches, hosts); err != nil {
 		return nil, err
 	}
@@ -95,9 +95,9 @@ func Random(switches, degree, hosts int) (*fabric.Fabric, error) {
 	return p.build()
 }
 
-// Dragonfly has a*h+1 fully connected groups of a switches, with one cable between
+// dragonfly has a*h+1 fully connected groups of a switches, with one cable between
 // each two groups. A switch has p hosts and h of those cables.
-func Dragonfly(a, p, h int) (*fabric.Fabric, error) {
+func dragonfly(a, p, h int) (*fabric.Fabric, error) {
 	if err := checkSizes(a, a, p, h); err != nil {
 		return nil, err
 	}

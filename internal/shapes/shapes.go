@@ -44,15 +44,15 @@ func Generate(spec string) (*fabric.Fabric, error) {
 	}
 	switch shape := words[0]; {
 	case shape == "ft2" && (len(n) == 1 || len(n) == 2):
-		return FatTree2(n[0], n[len(n)-1])
+		return fatTree2(n[0], n[len(n)-1])
 	case shape == "ft3" && len(n) == 2:
-		return FatTree3(n[0], n[1])
+		return fatTree3(n[0], n[1])
 	case shape == "torus" && len(n) == 4:
-		return Torus(n[0], n[1], n[2], n[3])
+		return torus(n[0], n[1], n[2], n[3])
 	case shape == "random" && len(n) == 3:
-		return Random(n[0], n[1], n[2])
+		return random(n[0], n[1], n[2])
 	case shape == "dragonfly" && len(n) == 3:
-		return Dragonfly(n[0], n[1], n[2])
+		return dragonfly(n[0], n[1], n[2])
 	}
 	return nil, fmt.Errorf("%q is neither a file nor a shape: write %s", spec, Usage)
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/weft-fabric/weft/store"
 )
 
-// DefaultMaxBytes is the default of Options.MaxBytes.
-const DefaultMaxBytes = 512 << 20
+// defaultMaxBytes is the default of Options.MaxBytes.
+const defaultMaxBytes = 512 << 20
 
 const (
 	firstRetry   = 50 * time.Millisecond
@@ -87,7 +87,7 @@ var errRestart = errors.New("the bus was told to start again")
 
 // Start checks the options, and does all else in the background.
 func Start(state string, log *store.Log, o Options) (*Bus, error) {
-	o.Fabric, o.MaxBytes = cmp.Or(o.Fabric, events.DefaultFabric), cmp.Or(o.MaxBytes, DefaultMaxBytes)
+	o.Fabric, o.MaxBytes = cmp.Or(o.Fabric, events.DefaultFabric), cmp.Or(o.MaxBytes, defaultMaxBytes)
 	if err := cmp.Or(o.Fabric.Validate(), o.Outside.validate(), o.Control.validate(o.Outside)); err != nil {
 		return nil, err
 	}

@@ -60,8 +60,8 @@ const (
 
 // Sizes of a frame, in bytes.
 const (
-	FrameHeaderSize = 32
-	FrameSize       = FrameHeaderSize + mad.Size
+	frameHeaderSize = 32
+	FrameSize       = frameHeaderSize + mad.Size
 )
 
 // statusTimedOut is ETIMEDOUT, with which ibsim returns what it cannot deliver.
@@ -85,7 +85,7 @@ func (f *Frame) Encode(b []byte) {
 	if f.Undelivered {
 		binary.BigEndian.PutUint32(b[16:], statusTimedOut)
 	}
-	binary.BigEndian.PutUint64(b[24:], uint64(copy(b[FrameHeaderSize:FrameSize], f.MAD)))
+	binary.BigEndian.PutUint64(b[24:], uint64(copy(b[frameHeaderSize:FrameSize], f.MAD)))
 }
 
 // Decode reads a frame, whose MAD then points into b. It reports whether b is one.
@@ -99,7 +99,7 @@ func (f *Frame) Decode(b []byte) bool {
 		DestinationQP:  binary.BigEndian.Uint32(b[8:]),
 		SourceQP:       binary.BigEndian.Uint32(b[12:]),
 		Undelivered:    binary.BigEndian.Uint32(b[16:]) != 0,
-		MAD:            b[FrameHeaderSize:],
+		MAD:            b[frameHeaderSize:],
 	}
 	// Only an RMPP message is told by its length; other senders are careless with it.
 	if length := binary.BigEndian.Uint64(b[24:]); length >= mad.HeaderSize && length < mad.Size && !mad.Class(f.MAD[1]).IsSMP() {
