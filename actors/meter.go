@@ -157,13 +157,14 @@ func (r *reader) nextPort() {
 	if r.to.LID != agent.LID {
 		r.to = r.address(agent.LID)
 	}
-	if r.reading = (counters.Reading{Agent: r.held.Agent}); agent.LID == 0 {
+	switch r.reading = (counters.Reading{Agent: r.held.Agent}); {
+	case agent.LID == 0:
 		r.answered(nil, errGone)
-	} else if r.wire() == mad.OmniPath {
+	case r.wire() == mad.OmniPath:
 		r.readTogether()
-	} else if r.held.Agent == (counters.Agent{}) {
+	case r.held.Agent == (counters.Agent{}):
 		r.ask(mad.Get, mad.AttrClassPortInfo, 0)
-	} else {
+	default:
 		r.readOn()
 	}
 }

@@ -135,6 +135,9 @@ func TestOpareportReadsPortGroupsAndQuarantines(t *testing.T) {
 	if out := r.report("validatepgs", r.requireClean(), r.cabling()); !regexp.MustCompile(`Alternate Routes Tested: [1-9]`).MatchString(out) || strings.Contains(out, "ERROR") {
 		t.Errorf("of the port groups, opareport says:\n%.2000s", out)
 	}
+	if out := r.Run(judgeHost, "opareport", "-q", "-o", "snapshot", "-s", "-M"); strings.Count(out, "<XmitData>") < 128 {
+		t.Errorf("opareport finds its way to the counters of %d ports", strings.Count(out, "<XmitData>"))
+	}
 	r.console("Forge node00007 0x0011750000777777", "Bounce leaf1[4]")
 	r.await("problem.raised")
 	for kind, want := range map[string]string{"quarantine": `Port 4 of .*\n.*0x001175000010000e\n.*Spoofing`, "fabricinfo": `Omitted Links: 1 +\(HFI Links: 1`} {
@@ -149,7 +152,7 @@ func TestOpasaqueryAgreesWithOPAFM(t *testing.T) {
 	t.Parallel()
 	queries := map[string]string{ // with what may differ
 		"node": `PortNum: \d+`, "portinfo": `HOQLife VL.*`, "swinfo": `AdaptiveRouting:.*`, "sminfo": `ActCount.*|Elapsed.*`,
-		"vfinfo": `Name:.*|HoQLife.*`, "path -k 0x8001": `PktLifeTime:.*`, "mcmember -m 0xff12401b80010000:0xffffffff": `MLID: \w+|PktLifeTime:.*|QKey.*|Membership.*`,
+		"vfinfo": `Name:.*|HoQLife.*`, "path -k 0x8001": `PktLifeTime:.*`, "path -k 0x7fff": `PktLifeTime:.*`, "mcmember -m 0xff12401b80010000:0xffffffff": `MLID: \w+|PktLifeTime:.*|QKey.*|Membership.*`,
 	}
 	for query := range strings.SplitSeq("systemguid,nodeguid,portguid,lid,desc,desc -t sw,lid -g 0x0011750000100004,link,link -l 2,"+
 		"scsc,slsc,scsl,scvlt,scvlt -l 2,scvlr,scvlnt,vlarb,bfrctrl,pkey,linfdb,inform,fabricinfo,quarantine,cableinfo,portgroup,portgroupfdb,"+

@@ -179,6 +179,8 @@ func (q *Query) partition(want *pathRequest, from, to *owner) (mad.PKey, *policy
 			continue
 		case from.Port != to.Port && !slices.ContainsFunc(to.PKeys, key.Admits), from.Port != q.port && !q.within(key):
 			continue
+		case q.omniPath() && key.Partition() == mad.LimitedManagementPKey:
+			// Tools ask for 0x7fff, and then need the best key that the source has.
 		case asked:
 			key = want.PKey
 		}
