@@ -30,6 +30,14 @@ tasks:
     desc: Run a manager for 30 simulated days with faults, and check that memory and disk are flat
     cmd: go test ./internal/daemon -run '^TestAMonth$' -v -timeout 30m -full-month
 
+  soak:
+    desc: Run the whole manager under every fault at once, for SEEDS (10000) seeds from FIRST (0)
+    cmd: go test ./actors -run '^TestSoak$' -timeout 3h -seeds {{.SEEDS | default "10000"}} -seed {{.FIRST | default "0"}}
+
+  soak:planted:
+    desc: Plant bugs in the manager, one at a time, and require the soak to catch each
+    cmd: go test ./actors -run '^TestPlantedBugs$' -v -timeout 1h -plant
+
   lint:
     desc: Run go vet and golangci-lint
     cmd: .ci/lint {{.CLI_ARGS}}

@@ -26,9 +26,14 @@ func (d *discovery) commit() []*device {
 		d.commitNode(dev)
 	}
 	var returned []end
+	var restarted []*device
 	for _, dev := range devices {
 		for e := range dev.cabled() {
-			if d.commitLink(e) && e.joinsSwitches() && dev.committed && e.peer().device.committed {
+			switch {
+			case !d.commitLink(e) || !d.complete:
+			case !e.joinsSwitches():
+				d.health.hostReturned(e)
+			case dev.committed && e.peer().device.committed:
 				returned = append(returned, e)
 			}
 		}
@@ -36,12 +41,18 @@ func (d *discovery) commit() []*device {
 	for _, dev := range devices {
 		if !dev.committed && dev.isSwitch() {
 			d.multicast.meet(dev)
+			if _, known := d.model.Lease(dev.sockets[0].guid); known && d.complete {
+				restarted = append(restarted, dev)
+			}
 		}
 		dev.committed = true
 		d.commitState(dev)
 	}
 	for _, e := range returned {
 		d.health.returned(e)
+	}
+	for _, sw := range restarted {
+		d.health.switchReturned(sw)
 	}
 	d.complete = true
 	return devices

@@ -44,6 +44,8 @@ func TestBothDialects(t *testing.T) {
 		TestTrapsAreRepressedRecordedAndFollowedUp,
 		TestSilentSwitchIsRoutedAround,
 		TestFlappingLinkIsHeldWithBackOff,
+		TestFlappingHostWaitsInInit,
+		TestEndlessPathsAreNotFollowed,
 		TestLossyFabricKeepsEveryNode,
 		TestFailoverNeedsNoNetwork,
 		TestAPausedMasterWritesNothingOnceSucceeded,

@@ -40,6 +40,7 @@ type discovery struct {
 	expanding bool // a switch was found since the overdue timer was set
 	halted    bool // it is about to start over, so nothing may be judged
 	settling  bool
+	wary      bool // a port was seen at two cables, so a switch may be inventing GUIDs, and each new one must give its own twice
 	overdue   *loop.Timer
 	ownLink   *loop.Timer // while the manager is isolated
 

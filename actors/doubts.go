@@ -38,7 +38,7 @@ type sighting struct {
 // doubt notes an answer that cannot be believed yet.
 func (d *discovery) doubt(from, to end, info mad.NodeInfo) {
 	s := d.sightings[from]
-	if s == nil {
+	if d.wary = d.wary || to.peer().valid() && to.peer() != from; s == nil {
 		s = &sighting{}
 		d.sightings[from] = s
 	}

@@ -38,6 +38,7 @@ type election struct {
 	successor bool // it follows another master, and has yet to hold its policy against the ports
 	contested bool // there is a second master, or a handover is under way
 	yielding  bool // a better standby is catching up, before a handover
+	reread    bool // it has started over, since a master was at work during its discovery
 	peers     []peer
 	leader    end // whom a standby polls
 	timer     *loop.Timer
@@ -121,7 +122,7 @@ func (e *election) consult(devices []*device, then func()) {
 }
 
 // elect is consult after a discovery, which may have missed a manager that set to work meanwhile. That would have written
-// to this one's port. A discovery that met no trouble and no sign of another manager is spared the reading.
+// to this one's port or, as a peer, have said that it is master. A discovery that met no trouble and no sign of another manager is spared the reading.
 func (e *election) elect(devices []*device, then func()) {
 	d := e.discovery
 	e.consult(devices, func() {
@@ -133,7 +134,8 @@ func (e *election) elect(devices []*device, then func()) {
 		e.tell(d.root.device, readPorts{d.root.num}, dispatch.Repair, func(err error) {
 			if !d.current() {
 				return
-			} else if err != nil || d.root.seen().MasterSMLID != named {
+			} else if overlapped := e.standby != nil && e.standby.led.After(d.started) && !e.reread; overlapped || err != nil || d.root.seen().MasterSMLID != named {
+				e.reread = true
 				e.startOver()
 			} else {
 				then()
@@ -147,7 +149,7 @@ func (e *election) become(state mad.SMState, why string) {
 	if e.state = state; state != mad.SMMaster {
 		e.priority = e.config.Priority
 	}
-	e.contested, e.heir = false, false
+	e.contested, e.heir, e.reread = false, false, false
 	if e.clear(events.Port{}, causeRival); state != mad.SMMaster {
 		e.guard.claimed = false
 		e.standby.close()

@@ -43,6 +43,11 @@ type history struct {
 	errorTraps int
 	counting   time.Time // since when errorTraps counts
 	forgetAt   time.Time
+
+	// For a host's link.
+	flapping  time.Time // since when returns counts
+	heldUntil time.Time
+	release   *loop.Timer
 }
 
 func newHealth(m *Manager) *health { return &health{Manager: m, records: map[portID]*history{}} }
@@ -83,6 +88,7 @@ func (h *health) pardon(e end) {
 	e = switchSide(e)
 	if record := h.records[portID{e.device.info.NodeGUID, e.num}]; record != nil {
 		record.returns, record.errorTraps = 0, 0
+		record.release.Stop()
 	}
 	h.clear(e.ref(), causeUnstable)
 }
@@ -90,14 +96,21 @@ func (h *health) pardon(e end) {
 // returned notes that a link came back while both of its switches stayed.
 func (h *health) returned(e end) {
 	e = switchSide(e)
+	if until, reason := h.flapped(e, "its link failed"); reason != "" {
+		h.isolate(e, events.Drain, until, reason)
+	}
+}
+
+// flapped counts a return, and gives a reason if that calls for a hold.
+func (h *health) flapped(e end, what string) (until time.Time, reason string) {
 	record := h.history(e)
 	if record.returns++; record.returns < flapLimit || h.config.Observe {
-		return
+		return until, ""
 	}
 	hold := min(firstHold<<min(record.returns-flapLimit, 16), longestHold)
-	until := h.loop.Now().Add(hold)
+	until = h.loop.Now().Add(hold)
 	record.forgetAt = until.Add(flapWindow)
-	h.isolate(e, events.Drain, until.UTC(), fmt.Sprintf("its link failed %d times, and must now stay up for %v", record.returns, hold))
+	return until.UTC(), fmt.Sprintf("%s %d times, and must now stay up for %v", what, record.returns, hold)
 }
 
 // errorTrap counts a trap about errors on a link.
@@ -137,7 +150,7 @@ func outlasts(a, b time.Time) bool { return !b.IsZero() && (a.IsZero() || a.Afte
 
 func (h *health) obstacle(e end) string {
 	at := h.locate(e)
-	if !e.joinsSwitches() || !at.Valid() || !h.model.Spare(at) {
+	if e.num > 0 && (!e.joinsSwitches() || !at.Valid() || !h.model.Spare(at)) {
 		return "it is the last path to something"
 	}
 	return h.overBudget()

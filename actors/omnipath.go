@@ -151,8 +151,14 @@ func (omniPath) lifetimes() lifetimes {
 func (omniPath) begin(n *nodeActor, j *job, t prepare) {
 	var fresh []uint8
 	for _, plan := range t.plans {
-		if p := n.seen[plan.num].stl; n.plans[plan.num].valid && p.State == mad.PortInit && !p.IsSMConfigurationStarted {
+		switch p := n.seen[plan.num].stl; {
+		case !n.plans[plan.num].valid || p.State != mad.PortInit || p.IsSMConfigurationStarted:
+		case n.differs(plan.num):
 			fresh = append(fresh, plan.num)
+		default: // it seems to need no Set, but may have restarted since it was read
+			request := n.end(plan.num).portInfo()
+			request.modifier |= mad.STLStartConfiguration
+			j.send(request, func(data []byte) { n.observe(plan.num, n.dialect().decodePort(data)) })
 		}
 	}
 	n.readStates(j, fresh, mad.STLStartConfiguration, false)
@@ -252,8 +258,7 @@ func (n *nodeActor) promote(j *job, num uint8, to mad.PortState, refusals *[]ref
 		// It refused a table, and would drop every packet.
 	case to == mad.PortActive && num > 0 && !e.seen().stl.NeighborNormal:
 		*refusals = append(*refusals, refusal{e, errNeighborNotNormal})
-	case n.differs(num) || to == mad.PortActive && plan.reregister || to == mad.PortArmed && !n.isSwitch():
-		// A host may have restarted between its reading and its mark, and takes an SMP of its own either way.
+	case n.differs(num) || to == mad.PortActive && plan.reregister:
 		n.writePort(j, num, to, refusals)
 	default:
 		request, state := portState(num), mad.PortStateInfo{PortStates: mad.PortStates{State: to}}

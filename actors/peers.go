@@ -122,7 +122,7 @@ func (s *standby) greet(c *contact, done func()) {
 		c.port = theirs.Port
 		ahead, behind := own.Head.Seq, theirs.Head.Seq
 		if c.Master = theirs.Master; c.Master {
-			ahead, behind = theirs.Head.Seq, s.model.Position.Seq
+			ahead, behind, s.led = theirs.Head.Seq, s.model.Position.Seq, s.loop.Now()
 		}
 		if c.Lag = ahead - min(ahead, behind); own.Head.Log != theirs.Head.Log {
 			c.Lag = ahead

@@ -9,7 +9,7 @@ const vlStallCount = 7
 // plan says what a port should hold, if the policy has judged it and both it and its peer can be addressed.
 func (r *round) plan(e end, smLID mad.LID) (portPlan, bool) {
 	m, at := r.Manager, r.locate(e)
-	if !e.seen().known || !r.judged(e) || e.num > 0 && (!e.peer().valid() || m.quarantined(at)) {
+	if !e.seen().known || !r.judged(e) || e.num > 0 && (!e.peer().valid() || m.quarantined(at) || e.state() == mad.PortInit && m.health.damped(e)) {
 		return portPlan{}, false
 	}
 	p, seen := m.model.Port(at), e.seen()
@@ -61,6 +61,8 @@ func (m *Manager) whyDetained(e end) mad.LinkInitReason {
 	case e.state() > mad.PortInit || !e.peer().valid():
 	case at.Valid() && m.quarantined(at):
 		return mad.InitOutsidePolicy
+	case m.health.damped(e):
+		return mad.InitFlapping
 	case unfit(e) != nil:
 		return mad.InitInsufficientCapability
 	}

@@ -164,7 +164,13 @@ func (n *nodeActor) prepare(j *job, t prepare) {
 	}
 	var newLanes []uint8
 	j.then(
-		func() { n.dialect().begin(n, j, t) },
+		func() {
+			// No link of a switch that is not in use would show that it has lost its LID since it was read.
+			if n.isSwitch() && n.unused() && n.plans[0].valid && !n.differs(0) {
+				n.readPort(j, 0)
+			}
+			n.dialect().begin(n, j, t)
+		},
 		func() {
 			each(func(num uint8, plan *portPlan) {
 				if seen := &n.seen[num]; plan.pkeys != nil && (!seen.pkeysKnown || !slices.Equal(plan.pkeys, seen.pkeys)) {

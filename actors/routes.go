@@ -140,6 +140,10 @@ func (r *routes) resume() {
 			return
 		}
 		r.clear(events.Port{}, causeRouting)
+		if fence := r.fence(); len(fence) > 0 && !r.invalid {
+			r.carryOut(fence, intent, func(bool) { r.finish(false, true, intent, waiters) })
+			return
+		}
 		r.multicast.span(tree)
 		if last := r.model.Manager.Routes; !r.invalid && (plan.Moves() || last == nil || last.Engine != plan.Summary.Engine || last.Why != plan.Summary.Why) {
 			summary := plan.Summary

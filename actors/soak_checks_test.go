@@ -27,6 +27,8 @@ const (
 type invariants struct {
 	deceived bool // a device has hidden the truth, so no write is sure to be safe until the fabric has converged
 
+	silenced bool // a node has been silent, and may have kept P_Keys that it was to lose
+
 	split    time.Time         // when the managers were last apart
 	tripped  map[mad.GUID]bool // nodes whose actors were made to panic
 	meanings map[events.Position]events.Body
@@ -44,6 +46,10 @@ type term struct {
 
 func (m *member) inOffice() bool {
 	return !m.killed && !m.Paused() && slices.Contains([]string{"idle", "routing", "activating ports"}, m.Status().Phase)
+}
+
+func (m *member) sees(other *member) bool {
+	return m.Log.Fabric().ByPortGUID(other.Port.NodeInfo().PortGUID).Valid()
 }
 
 func (s *soak) watch() {
@@ -95,7 +101,7 @@ func (s *soak) checkWriter(m *member, node mad.GUID) error {
 		if rival := earlier[len(earlier)-1]; rival.inOffice() && m.Port.Reaches(rival.Port) {
 			// A master learns only in a second or so that its link was down, and that another has taken over meanwhile.
 			// Nor can it see a manager whose link came up, with no trap, while both were discovering.
-			unseen := !m.Log.Fabric().ByPortGUID(rival.Port.NodeInfo().PortGUID).Valid()
+			unseen := !m.sees(rival.member) || !rival.sees(m)
 			s.deceived = s.deceived || unseen || s.Loop.Now().Sub(s.split) < 2*time.Second
 			return fmt.Errorf("two managers write: the other is on %s", rival.node)
 		}
@@ -142,7 +148,7 @@ func (s *soak) checkLIDs() (err error) {
 func (s *soak) side(p sim.EndPort) int { return int(s.Model.ByGUID(p.Node).ID) % 2 }
 
 func (s *soak) checkTenants() error {
-	if !s.tenanted {
+	if !s.tenanted || s.silenced {
 		return nil
 	}
 	s.ports = slices.AppendSeq(s.ports[:0], s.EndPorts())
@@ -207,6 +213,7 @@ func (s *soak) checkLogs() {
 func (s *soak) converge() {
 	const patience, stay = 10 * time.Minute, 15 * time.Second
 	s.SetOptions(slow)
+	s.Loop.RunFor(time.Second)
 	await := func() {
 		var err error
 		for began, right := s.Loop.Now(), s.Loop.Now(); s.Loop.Now().Sub(right) < stay; s.Loop.RunFor(stay / 3) {
@@ -219,7 +226,8 @@ func (s *soak) converge() {
 		}
 	}
 	await()
-	s.note("it has converged")
+	s.silenced = false
+	s.Must(s.checkTenants())
 	if violations := s.Violations(); violations != nil && !s.deceived {
 		s.T.Errorf("hardware would punish this: %v", violations)
 	}
@@ -255,6 +263,11 @@ func (s *soak) sound(m *member) error {
 		return err
 	}
 	model := m.Log.Fabric()
+	if _, warned := model.Problem(events.Port{}, "multicast"); !warned && !s.config.Routing.Layered() {
+		if err := m.Port.CheckLoops(); err != nil {
+			return err
+		}
+	}
 	for _, p := range model.Problems() {
 		// These may well be true, or wait for an operator.
 		if !slices.Contains([]string{"unstable", "multicast", "policy", "differs", "withheld"}, p.Cause) {

@@ -27,7 +27,7 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 24, "how many seeds the soak runs")
+	seeds     = flag.Uint64("seeds", 16, "how many seeds the soak runs")
 	firstSeed = flag.Uint64("seed", 0, "the first of them; a run of one tells all that happens")
 	verbose   = flag.Bool("sets", false, "a run of one seed also tells of each Set")
 )
@@ -35,9 +35,12 @@ var (
 // TestSoak runs the whole manager under every fault at once, and checks the invariants
 // after each write and each fault. Then the faults stop, and the fabric must converge.
 func TestSoak(t *testing.T) {
+	stopEarly := func() bool { return t.Failed() && flag.Lookup("test.failfast").Value.String() == "true" }
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Parallel()
+			if t.Parallel(); stopEarly() {
+				t.SkipNow()
+			}
 			defer func() {
 				if reason := recover(); reason != nil {
 					t.Errorf("panic: %v\n%s", reason, debug.Stack())
@@ -147,6 +150,8 @@ func (s *soak) run() {
 		case kind < 4 && step >= firstLie:
 			s.deceived = true
 			s.cause(s.RandomDeceit())
+		case kind == 4:
+			s.silence(pick(s, s.Model.Sorted()...))
 		case kind < 8:
 			s.cause(s.RandomFault())
 		case kind < 12:
@@ -209,6 +214,12 @@ func (s *soak) start(i int, node string, log *simtest.Log) {
 	} else {
 		m.Manager = s.Start(node, log, c)
 	}
+}
+
+func (s *soak) silence(n *fabric.Node) {
+	s.Must(s.Silence(n.GUID, true))
+	s.silenced = true
+	s.cause(sim.Fault{What: n.Name + " falls silent", Undo: func() { s.Must(s.Silence(n.GUID, false)) }})
 }
 
 // upset is a fault of a manager, or of the network between managers.

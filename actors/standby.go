@@ -35,6 +35,7 @@ type standby struct {
 	feed      *feed
 	refresh   *loop.Timer
 	bequeath  time.Time // when the master last closed its epoch for this manager
+	led       time.Time // when a peer last said that it is master
 	storing   bool      // a peer's keys
 
 	introduced bool

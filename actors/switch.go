@@ -94,7 +94,7 @@ func (s *switchActor) survey(j *job, t survey) {
 		func() {
 			if t.all {
 				s.distrustPorts()
-				s.identify(j, identify{again: s.ready})
+				s.identify(j, identify{again: s.ready || s.manager.discovery.wary})
 			}
 		},
 		func() { s.readStale(j, t.all) },

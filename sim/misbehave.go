@@ -86,10 +86,7 @@ func (f *Fabric) RandomDeceit() Fault {
 		ports := uint8(f.loop.Rand().IntN(2 * int(p.node.NumPorts)))
 		return f.either(p).lying(fmt.Sprintf("claims %d ports", ports), func(info *mad.NodeInfo) { info.NumPorts = ports })
 	case kind == 5:
-		return f.either(p).lying("keeps changing its GUID", func(info *mad.NodeInfo) {
-			change := mad.GUID(f.loop.Rand().Uint32()) << 24
-			info.NodeGUID, info.PortGUID = info.NodeGUID^change, info.PortGUID^change
-		})
+		return f.either(p).lying("keeps changing its GUID", f.InventGUID)
 	case kind == 0 && p != other && a != other && a.node.isSwitch() == b.node.isSwitch():
 		_, _ = f.Unlink(p.node.label, p.num), f.Unlink(other.node.label, other.num)
 		_, _ = f.Link(p.node.label, p.num, b.node.label, b.num), f.Link(other.node.label, other.num, a.node.label, a.num)
@@ -105,6 +102,12 @@ func (f *Fabric) RandomDeceit() Fault {
 	n := [...]*node{p.node, a.node}[f.loop.Rand().IntN(2)]
 	n.silent = true
 	return Fault{fmt.Sprintf("%v falls silent", n.ref()), func() { n.silent = false }}
+}
+
+// InventGUID is a lie for Forge: the node never gives the same GUID twice.
+func (f *Fabric) InventGUID(info *mad.NodeInfo) {
+	change := mad.GUID(f.loop.Rand().Uint32()) << 24
+	info.NodeGUID, info.PortGUID = info.NodeGUID^change, info.PortGUID^change
 }
 
 func (n *node) lying(what string, lie func(*mad.NodeInfo)) Fault {
