@@ -264,7 +264,9 @@ func (m *Manager) isolated() {
 }
 
 // mayWrite reports whether Sets are allowed.
-func (m *Manager) mayWrite() bool { return m.guard.claimed && !m.election.contested && !m.stopped }
+func (m *Manager) mayWrite() bool {
+	return m.guard.claimed && !m.election.contested && !m.discovery.halted && !m.stopped
+}
 
 func (m *Manager) standingBy() bool {
 	return m.election.state == mad.SMStandby || m.election.state == mad.SMNotActive

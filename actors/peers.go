@@ -239,7 +239,14 @@ func (s *standby) learnWithin(patience time.Duration, theirs Greeting, done func
 		s.loop.Soon(func() { done(nil) })
 		return
 	}
-	if s.storing || !s.following && s.governor.change != nil && s.governor.change.policy != nil {
+	// A ring that waits for its round is on disk already, and the round may be waiting for these keys.
+	c := s.governor.change
+	waits := !s.following && c != nil && c.policy != nil
+	if waits && c.ready {
+		c.ring, _ = c.ring.Knowing(theirs.Keys.MKeys...)
+		ring = c.ring
+	}
+	if s.storing || waits && !c.ready {
 		// Two rings must not race to the disk.
 		s.loop.After(awaitEvery, func() {
 			if patience > 0 {

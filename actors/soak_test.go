@@ -219,6 +219,10 @@ func (s *soak) start(i int, node string, log *simtest.Log) {
 func (s *soak) silence(n *fabric.Node) {
 	s.Must(s.Silence(n.GUID, true))
 	s.silenced = true
+	for _, m := range s.members {
+		// A master behind a silent switch is hidden from the others.
+		s.deceived = s.deceived || s.team != nil && s.Model.ByGUID(m.Port.Node()).Ports[1].Peer.Node == n.ID
+	}
 	s.cause(sim.Fault{What: n.Name + " falls silent", Undo: func() { s.Must(s.Silence(n.GUID, false)) }})
 }
 
