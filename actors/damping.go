@@ -21,14 +21,14 @@ const (
 func (h *health) hostReturned(e end) {
 	e = switchSide(e)
 	record, now := h.history(e), h.loop.Now()
-	if now.Sub(later(record.flapping, record.heldUntil)) > hostFlapWindow {
+	if now.Sub(record.flapping) > hostFlapWindow {
 		record.flapping, record.returns = now, 0
 	}
 	if record.returns++; record.returns < hostFlapLimit || h.config.Observe {
 		return
 	}
 	hold := min(firstHostHold<<min(record.returns-hostFlapLimit, 16), longestHostHold)
-	record.heldUntil = now.Add(hold)
+	record.flapping = now.Add(hold)
 	h.raise(e.ref(), causeUnstable, fmt.Sprintf("the link between %v and %v flaps, and stays in Init until it has been up for a while: "+
 		"check its cable, or end the wait with `weft bounce`", e.ref(), e.peer().ref()))
 	port := e.ref()

@@ -45,9 +45,8 @@ type history struct {
 	forgetAt   time.Time
 
 	// For a host's link.
-	flapping  time.Time // since when returns counts
-	heldUntil time.Time
-	release   *loop.Timer
+	flapping time.Time // returns counts for a while from this: the first of them, or the end of a hold
+	release  *loop.Timer
 }
 
 func newHealth(m *Manager) *health { return &health{Manager: m, records: map[portID]*history{}} }

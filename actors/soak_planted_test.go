@@ -1,6 +1,7 @@
 package actors_test
 
 import (
+	"bufio"
 	"encoding/json"
 	"flag"
 	"os"
@@ -43,13 +44,30 @@ func TestPlantedBugs(t *testing.T) {
 			}
 			mutant := testenv.File(t, "mutant.go", strings.Replace(source, bug.right, bug.wrong, 1))
 			overlay := must(json.Marshal(map[string]map[string]string{"Replace": {must(filepath.Abs(bug.file)): mutant}}))
-			soak := exec.CommandContext(t.Context(), "go", "test", "-overlay", testenv.File(t, "overlay.json", string(overlay)), "-vet=off", ".", "-run", "TestSoak$", "-seeds", "1000", "-failfast")
-			output, _ := soak.CombinedOutput()
-			caught := regexp.MustCompile(`.*(` + bug.symptom + `).*\n(?s:.*?)to repeat this: .*`).Find(output)
-			if caught == nil {
-				t.Fatalf("the soak does not say %q:\n%s", bug.symptom, output)
+			soak := filepath.Join(t.TempDir(), "soak")
+			if output, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-o", soak, "-overlay", testenv.File(t, "overlay.json", string(overlay))).CombinedOutput(); err != nil {
+				t.Fatalf("%v: %s", err, output)
 			}
-			t.Logf("%s", caught)
+			requireSymptom(t, soak, regexp.MustCompile(bug.symptom))
 		})
 	}
+}
+
+// requireSymptom runs a soak only until it shows the symptom.
+func requireSymptom(t *testing.T, program string, symptom *regexp.Regexp) {
+	soak := exec.CommandContext(t.Context(), program, "-test.run", "TestSoak$", "-test.v", "-seeds", "1000")
+	lines, started := bufio.NewScanner(must(soak.StdoutPipe())), 0
+	if err := soak.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = soak.Wait() }) // the test's end kills it
+	for lines.Scan() {
+		if strings.HasPrefix(lines.Text(), "=== CONT") {
+			started++
+		} else if symptom.MatchString(lines.Text()) {
+			t.Logf("within %d seeds: %s", started, strings.TrimSpace(lines.Text()))
+			return
+		}
+	}
+	t.Errorf("no seed of %d shows %q", started, symptom)
 }

@@ -35,12 +35,9 @@ var (
 // TestSoak runs the whole manager under every fault at once, and checks the invariants
 // after each write and each fault. Then the faults stop, and the fabric must converge.
 func TestSoak(t *testing.T) {
-	stopEarly := func() bool { return t.Failed() && flag.Lookup("test.failfast").Value.String() == "true" }
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			if t.Parallel(); stopEarly() {
-				t.SkipNow()
-			}
+			t.Parallel()
 			defer func() {
 				if reason := recover(); reason != nil {
 					t.Errorf("panic: %v\n%s", reason, debug.Stack())
