@@ -74,7 +74,9 @@ func TestWeftLeavesWhatOPAFMLeaves(t *testing.T) {
 	w.Must(err)
 	t.Cleanup(fm.Stop)
 	var theirs map[string]string
-	s.Await("opa-fm's sweep", func(f *sim.Fabric) bool { return fm.Sweeps() > 0 && served.Up(f) })
+	s.Await("opa-fm's sweep, and the congestion settings that follow it", func(f *sim.Fabric) bool {
+		return fm.Sweeps() > 0 && served.Up(f) && len(must(f.Inspect(w.GUID(denied))).Congestion) > 0
+	})
 	s.Do(func(f *sim.Fabric) { theirs = fields(f) })
 	w.BringUp(usual)
 	ours := fields(w.Fabric)
