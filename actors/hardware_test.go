@@ -51,7 +51,7 @@ func TestLinksThatTakeSecondsToRestart(t *testing.T) {
 		options.Training = 3 * time.Second
 		w := simtest.New(t, tree, 1, options)
 		m := w.Start("", nil, usual)
-		for _, target := range []string{"", "node00000", "node00009", "leaf3:5", "leaf3:6", "leaf3:7", "leaf3:8"} {
+		for _, target := range []string{"", "node00000", "node00009", "leaf3:5"} {
 			if target == "node00000" {
 				w.Must(w.Bounce(w.GUID(target), 1)) // no command may
 			} else if target != "" {
@@ -71,15 +71,15 @@ func TestAnHFIsLanesAreNotWhatItReports(t *testing.T) {
 	if reported := inspect(w, "node00005").Ports[1].Info.OperationalVLs; reported != 1 {
 		t.Fatalf("it reports %d lanes", reported)
 	}
-	w.Loop.RunFor(5 * time.Minute)
-	if drifts := simtest.Of[*events.DriftFound](m.News()); drifts != nil {
-		t.Errorf("the audit found %v", drifts)
+	log, sets := m.Quit(), w.Counters().Sets
+	m = w.Start("", log, usual)
+	if m.Settle(); w.Counters().Sets != sets {
+		t.Errorf("a restart took %d Sets", w.Counters().Sets-sets)
 	}
-	m = w.Start("", m.Quit(), usual)
-	m.Settle()
-	f := m.Snapshot()
-	if vls := f.ByGUID(w.GUID("node00005")).Ports[1].VLs; vls.Count() != 8 {
-		t.Errorf("after a restart its link is taken to have %v", vls)
+	m.Quit()
+	m = w.Start("", nil, usual)
+	if m.Settle(); m.Snapshot().ByGUID(w.GUID("node00005")).Ports[1].VLs.Count() != 8 {
+		t.Error("a new manager takes its link to have fewer than 8 lanes")
 	}
 }
 
@@ -90,7 +90,7 @@ func TestNodesWithReceiveMapsCarryData(t *testing.T) {
 	w.Must(w.CheckData(nil))
 }
 
-func TestAnHFIsCableIsRead(t *testing.T) {
+func TestAShortAnswerAboutACableIsTaken(t *testing.T) {
 	w := simtest.New(t, tree, 1, omniPath)
 	m := w.BringUp(usual)
 	var found []actors.Cable

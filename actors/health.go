@@ -215,9 +215,6 @@ func (h *health) setPhysical(e end, state mad.PhysicalState, done func(error)) {
 		done(fmt.Errorf("%v is the manager's own link, so it stays enabled", e.ref()))
 		return
 	}
-	if state == mad.PhysicalPolling && e.peer().valid() && h.discovery.upstream(e) == e.peer() {
-		e = e.peer() // the answer could not come back over the link that it restarts
-	}
 	h.tell(e.device, setPhysical{e.num, state}, dispatch.Repair, func(err error) {
 		// A change that the manager makes raises no trap on this side.
 		h.discovery.inspect(e.device, readPorts{e.num}, dispatch.Repair)

@@ -214,8 +214,8 @@ func (f *Fabric) cableInfo(r request) mad.Status {
 	}
 	memory := p.plug()
 	copy(r.data[:length], memory[min(address, len(memory)):])
-	if !r.node.isSwitch() && r.packet.Attribute != mad.AttrAggregate {
-		r.resize(0, mad.OmniPath.SMPSize(r.Class, length)) // an HFI sends no more than was asked for
+	if r.packet.Attribute != mad.AttrAggregate {
+		r.resize(0, mad.OmniPath.SMPSize(r.Class, length)) // no more than was asked for, as from an HFI
 	}
 	return mad.StatusOK
 }
