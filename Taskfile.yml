@@ -57,6 +57,12 @@ tasks:
       - go -C {{shellQuote .ROOT_DIR}} build -o dist/ ./cmd/weft-bench
       - "{{shellQuote .ROOT_DIR}}/dist/weft-bench --weft {{shellQuote .ROOT_DIR}}/weft {{.CLI_ARGS}}"
 
+  bench:scale:
+    desc: Time every command, SA record, HTTP endpoint and NATS request at 686, 3,920 and 43,904 hosts
+    cmds:
+      - task: bench
+        vars: {CLI_ARGS: --tour ft3:14:14 ft3:28:20 ft3:56:56}
+
   bench:go:
     desc: Run the Go benchmarks
     cmd: go test -run '^$' -bench . -benchmem {{.CLI_ARGS}} ./...

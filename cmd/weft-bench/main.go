@@ -35,6 +35,7 @@ type flags struct {
 	OPAFM       []string      `name:"opafm" placeholder:"SETTING" help:"More settings for opa-fm, as in Sm/PsThreads=8."`
 	Quiet       time.Duration `default:"1s" help:"The idle time that ends a step."`
 	Limit       time.Duration `default:"10m" help:"The longest that a step may take."`
+	Tour        bool          `help:"Race nobody, and time each of Weft's commands, SA records, HTTP endpoints and NATS requests."`
 	Keep        bool          `help:"Keep the logs and state."`
 	JSON        bool          `help:"Print JSON instead of text."`
 }
@@ -64,6 +65,9 @@ func (f flags) run(ctx context.Context) (sound bool, err error) {
 	if slices.Equal(f.Simulators, []string{"omni-path"}) {
 		rival, packages = []string{rig.OPAFMProgram, "cc"}, "opa-fm and gcc"
 	}
+	if f.Tour {
+		rival = nil
+	}
 	for _, program := range append(rival, f.Weft) {
 		if _, err := exec.LookPath(program); err != nil {
 			return false, fmt.Errorf("%s is missing: the race needs task build, and Debian's packages %s", program, packages)
@@ -78,6 +82,9 @@ func (f flags) run(ctx context.Context) (sound bool, err error) {
 	}
 	if o.Weft, err = filepath.Abs(f.Weft); err != nil {
 		return false, err
+	}
+	if f.Tour {
+		return f.tour(ctx, o)
 	}
 	sound = true
 	for _, o.Fabric = range f.Fabrics {
@@ -96,7 +103,22 @@ func (f flags) run(ctx context.Context) (sound bool, err error) {
 	return sound, nil
 }
 
-func (f flags) print(report *bench.Report) error {
+func (f flags) tour(ctx context.Context, o bench.Options) (sound bool, err error) {
+	sound = true
+	for _, o.Fabric = range f.Fabrics {
+		report, err := bench.Tour(ctx, o, func(v bench.Visit) { fmt.Fprintln(os.Stderr, v) })
+		if err == nil {
+			err = f.print(report)
+		}
+		if err != nil {
+			return false, err
+		}
+		sound = sound && report.Sound()
+	}
+	return sound, nil
+}
+
+func (f flags) print(report fmt.Stringer) error {
 	if f.JSON {
 		return json.NewEncoder(os.Stdout).Encode(report)
 	}
