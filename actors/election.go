@@ -152,6 +152,7 @@ func (e *election) become(state mad.SMState, why string) {
 	e.contested, e.heir, e.reread = false, false, false
 	if e.clear(events.Port{}, causeRival); state != mad.SMMaster {
 		e.guard.claimed = false
+		e.loop.Soon(e.dispatcher.Resume) // the port now refuses what was withheld
 		e.standby.close()
 	}
 	if e.record(&events.RoleChanged{State: state, Why: why}); e.standingBy() {

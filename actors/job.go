@@ -20,6 +20,7 @@ const (
 	multicastLane
 	switchInfoLane
 	cablesLane
+	leaseLane
 	laneCount
 )
 

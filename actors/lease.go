@@ -27,7 +27,7 @@ type lease struct {
 
 func (l *lease) lapsed(now time.Time) bool { return l.checking || now.After(l.until) }
 
-// leasedPort lets no Set out without a lease, nor one that was queued before a second master came. The dispatcher tries again, by when the check has usually ended.
+// leasedPort lets no Set out without a lease, nor one that was queued before a second master came.
 type leasedPort struct {
 	transport.Port
 	m *Manager
@@ -36,11 +36,25 @@ type leasedPort struct {
 func (p leasedPort) Send(packet transport.Packet) error {
 	var header mad.Header
 	e := p.m.election
-	if header.Decode(packet.MAD) == nil && header.Method == mad.Set && header.Attribute != mad.AttrSMInfo && (!e.holdsLease() || e.contested) {
+	if header.Decode(packet.MAD) == nil && needsLease(header.Method, header.Attribute) && (!e.holdsLease() || e.contested) {
 		return errNoLease
 	}
 	return p.Port.Send(packet)
 }
+
+func needsLease(method mad.Method, attribute mad.Attribute) bool {
+	return method == mad.Set && attribute != mad.AttrSMInfo
+}
+
+// withholds keeps writes back while the lease is checked. Lost, they would crowd the check out, and their devices would pass for silent.
+func (e *election) withholds(r *dispatch.Request) bool {
+	return needsLease(r.Method, r.Attribute) && e.state == mad.SMMaster && !e.holdsLease()
+}
+
+// checkPorts reads ports ahead of the jobs that wait for the lease.
+type checkPorts struct{ readPorts }
+
+func (checkPorts) lane() laneID { return leaseLane }
 
 // hasLease reports whether the manager at a port is known to stop writing by itself: it is the master that this one's log came from.
 func (e *election) hasLease(at end) bool {
@@ -52,6 +66,7 @@ func (e *election) renewLease() {
 	l := &e.lease
 	l.renewal.Stop()
 	l.until, l.checking = e.loop.Now().Add(leaseTime), false
+	e.loop.Soon(e.dispatcher.Resume)
 	l.renewal = e.loop.After(leaseTime/4, func() {
 		if e.holdsLease() && !e.stopped {
 			e.renewLease()
@@ -89,7 +104,7 @@ func (e *election) checkLease(checks int) {
 	renewal, named := e.lease.renewal, d.root.seen().MasterSMLID
 	others := slices.Concat(e.peerPorts(), managersAmong(d.sorted(), d.root), e.standby.ports())
 	slices.SortFunc(others, compareEnds)
-	e.tell(d.root.device, readPorts{d.root.num}, dispatch.Repair, func(error) {
+	e.tell(d.root.device, checkPorts{readPorts{d.root.num}}, dispatch.Repair, func(error) {
 		e.canvass(slices.Compact(others), false, func() {
 			if !d.current() || e.lease.renewal != renewal || e.state != mad.SMMaster {
 				return

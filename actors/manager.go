@@ -132,7 +132,7 @@ func New(l *loop.Loop, port transport.Port, log Log, config Config) (*Manager, e
 	m.dispatcher = dispatch.New(l, leasedPort{port, m}, config.Dispatch)
 	m.election = newElection(m)
 	m.routes = &routes{Manager: m, unsure: deviceSet{}}
-	m.dispatcher.Source = m.routes.source
+	m.dispatcher.Source, m.dispatcher.Withhold = m.routes.source, m.election.withholds
 	m.traps, m.health, m.incident = newTraps(m), newHealth(m), &incident{Manager: m}
 	m.admin, m.multicast = newAdministrator(m), newTrees(m)
 	m.observer, m.meter, m.standby = &observer{Manager: m}, &meter{Manager: m}, newStandby(m)

@@ -77,6 +77,8 @@ func (n *nodeActor) perform(j *job, t task) {
 		n.identify(j, t)
 	case readPorts:
 		n.readPorts(j, t)
+	case checkPorts:
+		n.readPorts(j, t.readPorts)
 	case prepare:
 		n.prepare(j, t)
 	case readCables:

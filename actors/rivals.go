@@ -39,7 +39,7 @@ func (e *election) checkClaim(at end, then func()) {
 	if !manages(at) {
 		for _, port := range [...]end{at, witness(at)} {
 			done := read.add()
-			e.tell(port.device, readPorts{port.num}, dispatch.Repair, func(error) { done() })
+			e.tell(port.device, checkPorts{readPorts{port.num}}, dispatch.Repair, func(error) { done() })
 		}
 	}
 	read.wait(func() {

@@ -58,12 +58,17 @@ type Dispatcher struct {
 	// The first try of a request that is no Repair then goes by them as far as it can: see Device.LID.
 	Source func() mad.LID
 
+	// Withhold, if set, is asked before each try. A request that it keeps back waits for Resume, and holds up no other.
+	Withhold func(*Request) bool
+
 	loop    *loop.Loop
 	port    transport.Port
 	options Options
 	stats   Stats
 	window  window
 	closed  bool
+
+	withheld queue
 
 	queues [priorities]queue
 	slots  [maxSlots]slot
@@ -134,6 +139,14 @@ func (d *Dispatcher) Close() {
 		if d.slots[i].request != nil {
 			d.failSoon(d.release(i), ErrCancelled)
 		}
+	}
+	d.Resume()
+}
+
+// Resume queues again the requests that were withheld, each with a fresh allowance.
+func (d *Dispatcher) Resume() {
+	for r := d.withheld.pop(); r != nil; r = d.withheld.pop() {
+		d.queues[r.Priority].push(r)
 	}
 	d.pump()
 }
@@ -225,6 +238,12 @@ func (d *Dispatcher) launch(i int) {
 // kernel refuses none as a duplicate, and a late answer to any of them counts.
 func (d *Dispatcher) try(i int, now time.Time) {
 	s := &d.slots[i]
+	if r := s.request; d.Withhold != nil && d.Withhold(r) {
+		d.withheld.push(d.release(i))
+		r.state = waiting
+		d.stats.Waiting++
+		return
+	}
 	packet := d.compose(s, transactionID(i, s.tries, s.serial))
 	packet.Timeout = s.giveUpAt.Sub(now)
 	if d.port.Send(packet) != nil {
