@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -22,22 +23,23 @@ import (
 )
 
 type flags struct {
-	Fabrics     []string      `arg:"" default:"ft3:24:12" help:"Fabric files, or shapes: ${shapes}."`
-	Simulators  []string      `default:"ibsim,silent" enum:"ibsim,silent,omni-path" help:"Debian's ibsim; Weft's, with silent drops and 1 ms devices; the same as Omni-Path, against opa-fm."`
-	Steps       []bench.Step  `default:"link,relink,spine,host,paths,restart,handover,failover" help:"What follows bring-up. The last two have a pair of managers, and OpenSM takes a minute to fail over; opa-fm's race leaves them out."`
-	Runs        int           `default:"3" help:"Keep the best time of this many runs."`
-	Paths       int           `default:"100000" help:"The queries in the step paths."`
-	Partitions  int           `placeholder:"N" help:"Deal the hosts out among N partitions, each with an IPoIB group."`
-	QoS         bool          `name:"qos" help:"Have both managers write SL-to-VL and arbitration tables."`
-	Weft        string        `default:"./weft" help:"The program to race."`
-	WeftFlags   string        `placeholder:"FLAGS" help:"More flags for weft run."`
-	OpenSMFlags string        `name:"opensm-flags" placeholder:"FLAGS" help:"More flags for OpenSM, as in --opensm-flags='-R nue'."`
-	OPAFM       []string      `name:"opafm" placeholder:"SETTING" help:"More settings for opa-fm, as in Sm/PsThreads=8."`
-	Quiet       time.Duration `default:"1s" help:"The idle time that ends a step."`
-	Limit       time.Duration `default:"10m" help:"The longest that a step may take."`
-	Tour        bool          `help:"Race nobody, and time each of Weft's commands, SA records, HTTP endpoints and NATS requests."`
-	Keep        bool          `help:"Keep the logs and state."`
-	JSON        bool          `help:"Print JSON instead of text."`
+	Fabrics     []string       `arg:"" default:"ft3:24:12" help:"Fabric files, or shapes: ${shapes}."`
+	Simulators  []string       `default:"ibsim,silent" enum:"ibsim,silent,omni-path" help:"Debian's ibsim; Weft's, with silent drops and 1 ms devices; the same as Omni-Path, against opa-fm."`
+	Steps       []bench.Step   `default:"link,relink,spine,host,paths,restart,handover,failover" help:"What follows bring-up. The last two have a pair of managers, and OpenSM takes a minute to fail over; opa-fm's race leaves them out."`
+	Runs        int            `default:"3" help:"Keep the best time of this many runs."`
+	Paths       int            `default:"100000" help:"The queries in the step paths."`
+	Partitions  int            `placeholder:"N" help:"Deal the hosts out among N partitions, each with an IPoIB group."`
+	QoS         bool           `name:"qos" help:"Have both managers write SL-to-VL and arbitration tables."`
+	Weft        string         `default:"./weft" help:"The program to race."`
+	WeftFlags   string         `placeholder:"FLAGS" help:"More flags for weft run."`
+	OpenSMFlags string         `name:"opensm-flags" placeholder:"FLAGS" help:"More flags for OpenSM, as in --opensm-flags='-R nue'."`
+	OPAFM       []string       `name:"opafm" placeholder:"SETTING" help:"More settings for opa-fm, as in Sm/PsThreads=8."`
+	Quiet       time.Duration  `default:"1s" help:"The idle time that ends a step."`
+	Limit       time.Duration  `default:"10m" help:"The longest that a step may take."`
+	Tour        bool           `help:"Race nobody, and time each of Weft's commands, SA records, HTTP endpoints and NATS requests."`
+	Skip        *regexp.Regexp `placeholder:"REGEXP" help:"Leave these stops out of the tour."`
+	Keep        bool           `help:"Keep the logs and state."`
+	JSON        bool           `help:"Print JSON instead of text."`
 }
 
 func main() {
@@ -74,7 +76,7 @@ func (f flags) run(ctx context.Context) (sound bool, err error) {
 		}
 	}
 	o := bench.Options{
-		Steps: f.Steps, Runs: f.Runs, Paths: f.Paths, Quiet: f.Quiet, Limit: f.Limit, Keep: f.Keep, Partitions: f.Partitions, QoS: f.QoS,
+		Steps: f.Steps, Runs: f.Runs, Paths: f.Paths, Quiet: f.Quiet, Limit: f.Limit, Keep: f.Keep, Skip: f.Skip, Partitions: f.Partitions, QoS: f.QoS,
 		WeftFlags: strings.Fields(f.WeftFlags), OpenSMFlags: strings.Fields(f.OpenSMFlags), OPAFMSettings: f.OPAFM,
 		Progress: func(manager string, run int, r bench.Result) {
 			fmt.Fprintf(os.Stderr, "run %d of %d: %s: %v\n", run, f.Runs, manager, r)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -61,6 +62,8 @@ type Options struct {
 	Quiet time.Duration // the idle time that ends a step
 	Limit time.Duration // the longest that a step may take
 	Keep  bool          // leave the folder of logs and state
+
+	Skip *regexp.Regexp // the stops that a tour leaves out
 
 	Progress func(manager string, run int, r Result)
 }

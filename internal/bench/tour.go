@@ -103,7 +103,7 @@ func Tour(ctx context.Context, o Options, progress func(Visit)) (*Visits, error)
 	}
 	report := &Visits{Fabric: o.Fabric}
 	for stop := range strings.Lines(itinerary) {
-		if stop = strings.TrimSpace(stop); stop == "" || stop[0] == '#' {
+		if stop = strings.TrimSpace(stop); stop == "" || stop[0] == '#' || o.Skip != nil && o.Skip.MatchString(stop) {
 			continue
 		}
 		v := t.visit(ctx, stop)
