@@ -83,6 +83,7 @@ func (c runCommand) Run(e *env, line *kong.Context) error {
 	o.Files, o.Load, o.Hangup, o.Manager.Policy, o.Manager.PolicyError = c.files(), load, hangup, given, refused
 	o.NameMap = run.NodeNameMap
 	o.Manager.Counters = &cmp.Or(given, &config.Config{}).Counters
+	defer daemon.LimitGarbage()()
 	return daemon.Run(e.ctx, o)
 }
 

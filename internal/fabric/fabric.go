@@ -20,6 +20,8 @@ import (
 
 // Fabric is a subnet at one moment. Change it only through Apply and Add.
 type Fabric struct {
+	tableless bool // see WithoutTables
+
 	Position events.Position // of the last event applied
 	Time     time.Time
 	Manager  Manager

@@ -352,7 +352,11 @@ func (f *Fabric) setLease(port mad.GUID, lease Lease) {
 }
 
 func (f *Fabric) route(r events.Routes) error {
-	return f.onTable(r, func(n *Node) { f.lay(r, &n.LFT, &n.tableOwner) })
+	return f.onTable(r, func(n *Node) {
+		if !f.tableless {
+			f.lay(r, &n.LFT, &n.tableOwner)
+		}
+	})
 }
 
 // onTable edits the switch that r names, if r fits in a table.

@@ -53,3 +53,15 @@ func (f *Fabric) Routed() bool {
 	}
 	return false
 }
+
+// WithoutTables returns a fork that holds no linear forwarding tables, and folds none in. They are most of a large fabric's memory.
+func (f *Fabric) WithoutTables() *Fabric {
+	fork := f.Fork()
+	fork.tableless = true
+	for n := range f.Nodes() {
+		if n.LFT != nil {
+			fork.editNode(n.ID).LFT = nil
+		}
+	}
+	return fork
+}

@@ -90,7 +90,7 @@ func (m *Matcher) Step(e events.Event) (matches []*Match, err error) {
 		if m.fabric, err = m.load(before); err != nil {
 			return nil, err
 		}
-		m.fabric = m.fabric.Fork()
+		m.fabric = m.fabric.WithoutTables()
 	}
 	// What an event removes is in a group beforehand, and what it adds only afterwards.
 	var unplaced []*counter
