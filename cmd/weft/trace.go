@@ -1,6 +1,9 @@
 package main
 
-import "github.com/weft-fabric/weft/internal/history"
+import (
+	"github.com/weft-fabric/weft/internal/history"
+	"github.com/weft-fabric/weft/internal/web"
+)
 
 type traceCommand struct {
 	stateFlag
@@ -10,11 +13,7 @@ type traceCommand struct {
 }
 
 func (c traceCommand) Run(e *env) error {
-	f, err := c.folder().Fabric(e.ctx, c.At)
-	if err != nil {
-		return err
-	}
-	traces, err := history.Traces(f, c.From, c.To)
+	traces, err := web.Trace(e.ctx, c.folder(), c.At, c.From, c.To)
 	for _, trace := range traces {
 		if err := e.print(trace); err != nil {
 			return err

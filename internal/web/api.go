@@ -174,6 +174,19 @@ func (b *Backend) trace(ctx context.Context, r traceRequest) ([]history.Trace, e
 	return history.Traces(f, r.From, r.To)
 }
 
+// Trace has a running manager follow the routes, which spares copying every table. Without one it reads the log.
+func Trace(ctx context.Context, folder control.Folder, at history.Moment, from, to string) ([]history.Trace, error) {
+	traces, err := traceCommand.Call(ctx, folder, traceRequest{when{at}, from, to})
+	if !errors.Is(err, control.ErrNotRunning) {
+		return traces, err
+	}
+	f, err := folder.Fabric(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	return history.Traces(f, from, to)
+}
+
 const maxIncidents = 200
 
 type incidentsRequest struct {
