@@ -69,8 +69,11 @@ func (s *state) changes(g *graph) [][]byte {
 			touch(lid)
 		}
 	}
+	var rewritten []int32
 	for u, n := range g.switches {
-		differences(s.held[u], g.held[u], func(lid int, port uint8) { touch(lid)[u] = port })
+		if !sameMemory(s.held[u], g.held[u]) {
+			rewritten = append(rewritten, u)
+		}
 		for port := range n.Ports {
 			if c := g.channel(u, uint8(port)); g.head[c] != s.head[c] || g.use[c] != s.use[c] {
 				for lid, out := range s.held[u] {
@@ -79,6 +82,14 @@ func (s *state) changes(g *graph) [][]byte {
 					}
 				}
 			}
+		}
+	}
+	// A few columns at a time stay in the cache, where a table at a time would miss it at every entry.
+	const span = 4 * mad.LFTBlockSize
+	for first := 0; first < len(g.homes); first += span {
+		part := func(t fabric.Table) fabric.Table { return t[min(first, len(t)):min(first+span, len(t))] }
+		for _, u := range rewritten {
+			differences(part(s.held[u]), part(g.held[u]), func(lid int, port uint8) { touch(first + lid)[u] = port })
 		}
 	}
 	return changed
