@@ -225,6 +225,7 @@ func (r *round) each(job func(*device) task, next func()) {
 		r.devices, r.lost = nil, true
 	}
 	var all barrier
+	dropped := map[*device]bool{}
 	for _, dev := range r.devices {
 		if t := job(dev); t != nil {
 			done := all.add()
@@ -233,8 +234,7 @@ func (r *round) each(job func(*device) task, next func()) {
 					// It comes round again when discovery has judged it, and delays the others no further.
 					r.discovery.failed(dev, err)
 					r.failed.add(dev)
-					r.lost = true
-					r.devices = slices.DeleteFunc(r.devices, func(other *device) bool { return other == dev })
+					r.lost, dropped[dev] = true, true
 				}
 				if t, ok := t.(prepare); ok && err == nil {
 					for _, plan := range t.plans {
@@ -246,7 +246,10 @@ func (r *round) each(job func(*device) task, next func()) {
 			})
 		}
 	}
-	all.wait(next)
+	all.wait(func() {
+		r.devices = slices.DeleteFunc(r.devices, func(dev *device) bool { return dropped[dev] })
+		next()
+	})
 }
 
 func (r *round) prepare(next func()) {
