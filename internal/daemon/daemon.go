@@ -17,6 +17,7 @@ import (
 	"github.com/weft-fabric/weft/internal/control"
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/loop"
+	"github.com/weft-fabric/weft/internal/peer"
 	"github.com/weft-fabric/weft/internal/replay"
 	"github.com/weft-fabric/weft/internal/web"
 	"github.com/weft-fabric/weft/store"
@@ -50,103 +51,117 @@ type Options struct {
 	renamed func(map[mad.GUID]string) // likewise
 }
 
+// assembly is the parts of one run. They call each other back, so each is reached through here once it exists.
+type assembly struct {
+	Options
+	site    *web.Site
+	loop    *loop.Loop
+	port    transport.Port
+	log     *store.Log
+	console *console
+	link    *peer.Link
+	manager *replay.Host
+	stream  *bus.Bus
+	rules   *automation
+	stopped chan error
+}
+
 // manage is Run for as long as the port lasts.
 func manage(ctx context.Context, o Options) (err error) {
-	site, err := web.Listen(o.HTTP)
-	if err != nil {
+	a := &assembly{Options: o, stopped: make(chan error, 1)}
+	if a.site, err = web.Listen(o.HTTP); err != nil {
 		return err
 	}
-	defer site.Close()
-	l := loop.New(uint64(time.Now().UnixNano()))
-	port, err := o.Open(l)
-	if err != nil {
-		l.Close()
+	defer a.site.Close()
+	a.loop = loop.New(uint64(time.Now().UnixNano()))
+	if a.port, err = o.Open(a.loop); err != nil {
+		a.loop.Close()
 		return err
 	}
-	defer port.Close()
+	defer a.port.Close()
 
-	var manager *replay.Host
-	o.Store.Alarm = func(err error) { manager.LogAlarm(err) }
-	var stream *bus.Bus
-	o.Store.Adopted, o.Store.Repaired = func() { stream.Restart() }, o.repaired
-	log, err := store.Open(o.State, l, o.Store)
-	if err != nil {
-		l.Close()
+	a.Store.Alarm = func(err error) { a.manager.LogAlarm(err) }
+	a.Store.Adopted, a.Store.Repaired = func() { a.stream.Restart() }, o.repaired
+	if a.log, err = store.Open(o.State, a.loop, a.Store); err != nil {
+		a.loop.Close()
 		return err
 	}
-	console := newConsole(o.Console)
-	defer func() {
-		err = errors.Join(err, within(closePatience, func() error {
-			defer console.close()
-			// In this order, so that subscribers hear the last events.
-			if l.Close(); manager != nil {
-				manager.Close()
-			}
-			if stream != nil {
-				defer stream.Close()
-			}
-			return log.Close()
-		}))
-	}()
+	a.console = newConsole(o.Console)
+	defer func() { err = errors.Join(err, within(a.closeLog)) }()
 
-	stopped := make(chan error, 1)
-	var rules *automation
-	o.Manager.Recorded = func(e events.Event) { console.event(e); rules.event(e) }
-	o.Manager.Stopped = func(err error) { stopped <- err }
-	o.Manager.Keys = o.keys()
-	link, err := join(l, log, &o, func(held bool) { stream.Hold(held) })
-	if err != nil {
+	a.Manager.Recorded = func(e events.Event) { a.console.event(e); a.rules.event(e) }
+	a.Manager.Stopped = func(err error) { a.stopped <- err }
+	a.Manager.Keys = o.keys()
+	if a.link, err = join(a.loop, a.log, &a.Options, func(held bool) { a.stream.Hold(held) }); err != nil {
 		return err
 	}
-	defer link.Close()
-	defer claimPrefix(o)()
-	if manager, err = replay.NewHost(l, port, log, o.Manager); err != nil {
+	defer a.link.Close()
+	defer claimPrefix(a.Options)()
+	if a.manager, err = replay.NewHost(a.loop, a.port, a.log, a.Manager); err != nil {
 		return err
 	}
-	o.Bus.Changed, o.Bus.Busy = console.stream, console.bringingUp.Load
-	if stream, err = bus.Start(o.State, log, o.Bus); err != nil {
+	a.Bus.Changed, a.Bus.Busy = a.console.stream, a.console.bringingUp.Load
+	if a.stream, err = bus.Start(o.State, a.log, a.Bus); err != nil {
 		return err
 	}
-	parts := control.Manager{Loop: l, Log: log, Bus: stream}
-	rules = newAutomation(o, parts, manager, console)
-	defer rules.Close()
-	server := serve(o.State, parts, manager)
-	reload := &reloader{Options: o, loop: l, manager: manager}
-	reload.files.Store(&o.Files)
+	return a.run(ctx)
+}
+
+// closeLog ends the log and all that writes or reads it, in such an order that subscribers hear the last events.
+func (a *assembly) closeLog() error {
+	defer a.console.close()
+	if a.loop.Close(); a.manager != nil {
+		a.manager.Close()
+	}
+	if a.stream != nil {
+		defer a.stream.Close()
+	}
+	return a.log.Close()
+}
+
+// run starts the manager, and takes commands for it until it stops.
+func (a *assembly) run(ctx context.Context) (err error) {
+	l, manager := a.loop, a.manager
+	parts := control.Manager{Loop: l, Log: a.log, Bus: a.stream}
+	a.rules = newAutomation(a.Options, parts, manager, a.console)
+	defer a.rules.Close()
+	server := serve(a.State, parts, manager)
+	reload := &reloader{Options: a.Options, loop: l, manager: manager}
+	reload.files.Store(&a.Files)
 	control.Handle(server, Apply, reload.apply)
-	recorder := recorder{l, manager, console}
-	if recorder.serve(server); o.Record.Path != "" {
-		if err := recorder.start(o.Record); err != nil {
+	recorder := recorder{l, manager, a.console}
+	if recorder.serve(server); a.Record.Path != "" {
+		if err := recorder.start(a.Record); err != nil {
 			return err
 		}
 	}
 	backend := publish(server, reload)
-	defer func() { err = errors.Join(err, within(closePatience, func() error { server.Close(); return nil })) }()
+	defer func() { err = errors.Join(err, within(func() error { server.Close(); return nil })) }()
 	listening, cancel := context.WithCancel(ctx)
 	defer cancel()
 	l.Do(func() {
-		if err = link.Listen(manager); err == nil {
-			listen(listening, server, console)
+		if err = a.link.Listen(manager); err == nil {
+			listen(listening, server, a.console)
 			manager.Start()
-			console.progress(l, manager)
+			a.console.progress(l, manager)
 			notifySystemd(l, server.Live)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	stream.Serve(server.Answer)
-	if site != nil {
-		site.Serve(backend)
-		defer site.Close() // before the log is
-		console.queue(func() { o.Console.Info().Msg("the web page is at " + site.URL()) })
+	a.stream.Serve(server.Answer)
+	if a.site != nil {
+		a.site.Serve(backend)
+		defer a.site.Close() // before the log is
+		a.console.queue(func() { a.Console.Info().Msg("the web page is at " + a.site.URL()) })
 	}
 	defer context.AfterFunc(ctx, func() { l.Do(func() { manager.Stop(nil) }) })()
 	go reload.onHangup(listening)
-	err = <-stopped
+	err = <-a.stopped
 	// Standbys need not wait while the log closes. Closing the port does the same, so a failure changes nothing.
 	l.Do(func() {
-		if _ = port.SetIsSM(false); err != nil && manager.PortFailed() {
+		if _ = a.port.SetIsSM(false); err != nil && manager.PortFailed() {
 			err = portLoss{err}
 		}
 	})
@@ -157,14 +172,14 @@ func manage(ctx context.Context, o Options) (err error) {
 const closePatience = 15 * time.Second
 
 // within runs finish, and abandons it if it takes too long.
-func within(patience time.Duration, finish func() error) error {
+func within(finish func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- finish() }()
 	select {
 	case err := <-done:
 		return err
-	case <-time.After(patience):
-		return fmt.Errorf("the last events were still not written after %v, and may be lost: check the state folder's disk", patience)
+	case <-time.After(closePatience):
+		return fmt.Errorf("the last events were still not written after %v, and may be lost: check the state folder's disk", closePatience)
 	}
 }
 
