@@ -137,7 +137,8 @@ func flipAfter(mark string, distance int) func([]byte) []byte {
 	}
 }
 
-func cutShort(b []byte) []byte { return b[:len(b)/5] }
+// cutShort leaves little, since most of a log's file is room to grow, and losing that loses no event.
+func cutShort(b []byte) []byte { return b[:len(b)/10] }
 
 func TestDamagedFiles(t *testing.T) {
 	t.Parallel()
@@ -217,8 +218,8 @@ func TestTheConsoleIsClosed(t *testing.T) {
 	reader, writer, err := os.Pipe()
 	must(t, errors.Join(err, reader.Close()))
 	defer writer.Close()
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "run", "--once", "--ibsim", s.Name, "--state", s.state)
-	cmd.Env, cmd.Stderr = append(os.Environ(), asWeft+"=1"), writer
+	cmd := weftCommand(t, "run", "--once", "--ibsim", s.Name, "--state", s.state)
+	cmd.Stderr = writer
 	must(t, cmd.Run())
 }
 

@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -46,12 +47,17 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func spawn(t *testing.T, args ...string) *rig.Process {
+// weftCommand prepares weft as a process of its own.
+func weftCommand(t *testing.T, args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	must(t, err)
 	cmd := rig.Command(context.WithoutCancel(t.Context()), "", "", append([]string{self}, args...)...)
 	cmd.Env = append(cmd.Env, asWeft+"=1")
-	return testenv.Start(t, cmd)
+	return cmd
+}
+
+func spawn(t *testing.T, args ...string) *rig.Process {
+	return testenv.Start(t, weftCommand(t, args...))
 }
 
 // every calls do until ctx ends.
