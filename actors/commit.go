@@ -116,7 +116,7 @@ func (m *Manager) unchanged(e end) bool {
 	}
 	p, now := m.model.Port(at), signalOf(e)
 	return p.Peer.Valid() && p.Peer == m.locate(peer) && p.Width == now.Width && p.Speed == now.Speed &&
-		(!p.Active || e.state() == mad.PortActive)
+		(!p.Active || e.state() == mad.PortActive) && (p.MTU != 0 || now.MTU == 0) // an end may not have been read in full
 }
 
 func hardwareOf(dev *device) events.Hardware {

@@ -81,3 +81,14 @@ func TestEndlessPathsAreNotFollowed(t *testing.T) {
 	w.Loop.RunFor(3 * time.Minute)
 	w.Must(m.Converged())
 }
+
+func TestManagersOwnAdapterGetsItsGUIDBack(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	own := w.GUID("node00000")
+	w.Must(w.SetGUID(own, w.GUID("leaf0")))
+	m := w.Start("", nil, usual)
+	w.Loop.RunFor(10 * time.Second)
+	w.Must(w.SetGUID(own, own))
+	w.Loop.RunFor(2 * time.Minute)
+	w.Must(m.Converged())
+}

@@ -155,7 +155,7 @@ func (e *election) become(state mad.SMState, why string) {
 		e.loop.Soon(e.dispatcher.Resume) // the port now refuses what was withheld
 		e.standby.close()
 	}
-	if e.record(&events.RoleChanged{State: state, Why: why}); e.standingBy() {
+	if e.record(&events.RoleChanged{State: state, Why: why}); state != mad.SMMaster {
 		e.routes.resign()
 		e.governor.resign()
 	}

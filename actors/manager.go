@@ -257,7 +257,9 @@ func (m *Manager) isolated() {
 		}
 		// A neighbour that has yet to answer is asked at once. One that answered and then failed waits its turn.
 		if b := d.blocked[d.root]; b != nil && (b.wait <= lastRetry || !b.due.After(m.loop.Now())) {
-			d.probe(d.root)
+			if d.probe(d.root); b.cause == causeDuplicate || b.cause == causeInvalid {
+				d.resurvey(d.root, dispatch.Repair) // the wrong GUID may have been this port's own
+			}
 		}
 		d.inspect(d.root.device, readPorts{d.root.num}, dispatch.Repair)
 	})

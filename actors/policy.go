@@ -152,7 +152,7 @@ func (g *governor) passive() bool { return g.config.Observe || g.standingBy() }
 
 // resign answers for a change whose round ended with the mastership.
 func (g *governor) resign() {
-	if c := g.change; c != nil && c.ready {
+	if c := g.change; c != nil && c.ready && g.passive() {
 		c.err = errors.New("this manager stood by before the ports had the policy: run `weft apply` on the master")
 		g.adoptPassively()
 	}

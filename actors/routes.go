@@ -55,7 +55,7 @@ type routes struct {
 // update calls done when the tables suit the model as it is now.
 func (r *routes) update(done func(error)) {
 	r.waiters, r.wanted, r.followUps = append(r.waiters, done), true, 0
-	if r.resume(); r.standingBy() {
+	if r.resume(); r.election.state != mad.SMMaster {
 		r.loop.Soon(r.resign)
 	}
 }
@@ -196,7 +196,7 @@ func (r *routes) release(waiters []func(error), err error) {
 	for _, done := range waiters {
 		done(err)
 	}
-	if r.resume(); r.standingBy() {
+	if r.resume(); r.election.state != mad.SMMaster {
 		r.resign()
 	}
 	r.incident.conclude()

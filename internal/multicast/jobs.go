@@ -156,6 +156,12 @@ func (p *Planner) planTree(f *fabric.Fabric, mlid mad.LID, t *tree, job func(mad
 		if held = false; !graft {
 			target = target.Without(b.links.Without(e.least))
 		}
+		for _, port := range target.Ports() {
+			// A switch may come back with fewer ports than the spanning tree knows.
+			if n := f.ByGUID(sw); n != nil && port > int(n.NumPorts) {
+				target = setting(target, uint8(port), false)
+			}
+		}
 		switch {
 		case table.job != nil:
 		case block >= table.known:
