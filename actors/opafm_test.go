@@ -12,7 +12,7 @@ import (
 	"github.com/weft-fabric/weft/internal/rig"
 	"github.com/weft-fabric/weft/internal/simtest"
 	"github.com/weft-fabric/weft/sim"
-	served "github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -65,7 +65,7 @@ func owner(f *fabric.Fabric, lid mad.LID) string {
 func TestWeftLeavesWhatOPAFMLeaves(t *testing.T) {
 	t.Parallel()
 	const shape, denied = "ft2:6", "node00004"
-	s := served.Serve(t, shape, sim.Options{Dialect: mad.OmniPath})
+	s := servetest.Serve(t, shape, sim.Options{Dialect: mad.OmniPath})
 	w := simtest.New(t, shape, 1, omniPath)
 	s.Do(func(f *sim.Fabric) { w.Must(f.AllowManagement(w.GUID(denied), 1, false)) })
 	w.Must(w.AllowManagement(w.GUID(denied), 1, false))
@@ -75,7 +75,7 @@ func TestWeftLeavesWhatOPAFMLeaves(t *testing.T) {
 	t.Cleanup(fm.Stop)
 	var theirs map[string]string
 	s.Await("opa-fm's sweep, and the congestion settings that follow it", func(f *sim.Fabric) bool {
-		return fm.Sweeps() > 0 && served.Up(f) && len(must(f.Inspect(w.GUID(denied))).Congestion) > 0
+		return fm.Sweeps() > 0 && servetest.Up(f) && len(must(f.Inspect(w.GUID(denied))).Congestion) > 0
 	})
 	s.Do(func(f *sim.Fabric) { theirs = fields(f) })
 	w.BringUp(usual)

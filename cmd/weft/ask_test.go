@@ -6,13 +6,13 @@ import (
 
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 )
 
 func TestAskingAFabric(t *testing.T) {
-	s := simtest.Serve(t, "ft2:4", sim.Options{})
+	s := servetest.Serve(t, "ft2:4", sim.Options{})
 	opensm := testenv.Start(t, s.Program("", "opensm", "-s", "0", "-d2", "-f", "stdout"))
-	s.Await("OpenSM", func(f *sim.Fabric) bool { return strings.Contains(opensm.Log(), "SUBNET UP") && simtest.Up(f) })
+	s.Await("OpenSM", func(f *sim.Fabric) bool { return strings.Contains(opensm.Log(), "SUBNET UP") && servetest.Up(f) })
 	dump, key := t.TempDir(), testenv.File(t, "key", "\ufeff0x0000000000000001\r\n")
 	for _, c := range []struct {
 		line   string

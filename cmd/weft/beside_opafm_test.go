@@ -7,13 +7,13 @@ import (
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/rig"
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
 func TestSharesAFabricWithOPAFM(t *testing.T) {
 	t.Parallel()
-	s := simtest.Serve(t, "ft2:6", sim.Options{Dialect: mad.OmniPath})
+	s := servetest.Serve(t, "ft2:6", sim.Options{Dialect: mad.OmniPath})
 	held := func() (f *fabric.Fabric) {
 		s.Do(func(sim *sim.Fabric) { f = sim.Snapshot() })
 		return f

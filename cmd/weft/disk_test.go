@@ -23,18 +23,18 @@ import (
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/sim/serve"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 )
 
 // outpost is a fabric that has been brought up once, with a partition, a key and a drain.
 type outpost struct {
-	*simtest.Served
+	*servetest.Served
 	t             *testing.T
 	state, config string
 }
 
 func newOutpost(t *testing.T, folder string) *outpost {
-	s := &outpost{Served: simtest.Serve(t, "ft2:4", sim.Options{}), t: t, state: filepath.Join(folder, "state")}
+	s := &outpost{Served: servetest.Serve(t, "ft2:4", sim.Options{}), t: t, state: filepath.Join(folder, "state")}
 	s.config = testenv.File(t, "weft.yaml", "keys: {m-key-file: "+testenv.File(t, "key", "0x5ec2e7")+"}\npartitions: [{name: a, pkey: 5, members: all=full}]")
 	d := s.start("--config", s.config)
 	d.expect(0, "is drained", "drain", "spine0", "--reason", "new fans")

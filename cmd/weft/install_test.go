@@ -14,7 +14,7 @@ import (
 	"github.com/weft-fabric/weft/internal/shapes"
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 )
 
 func TestManualPage(t *testing.T) {
@@ -39,7 +39,7 @@ func TestCompletion(t *testing.T) {
 }
 
 func TestDoctorOnWeftsSimulator(t *testing.T) {
-	expect(t, 0, "would become master", "doctor", "--ibsim", simtest.Serve(t, "ft2:4", sim.Options{}).Name, "--state", t.TempDir())
+	expect(t, 0, "would become master", "doctor", "--ibsim", servetest.Serve(t, "ft2:4", sim.Options{}).Name, "--state", t.TempDir())
 }
 
 func TestDoctorAndNames(t *testing.T) {
@@ -70,7 +70,7 @@ func TestDoctorAndNames(t *testing.T) {
 func TestTheNameMapIsReadAgainWithoutAConfiguration(t *testing.T) {
 	f, _ := shapes.Generate("ft2:4")
 	guid, names := f.Node(f.Match("spine1")[0].Node).GUID, testenv.File(t, "names", `0x0002c90300001234 "away"`)
-	d := startDaemon(t, "run", "--ibsim", simtest.Serve(t, "ft2:4", sim.Options{}).Name, "--node-name-map", names, "--verbose")
+	d := startDaemon(t, "run", "--ibsim", servetest.Serve(t, "ft2:4", sim.Options{}).Name, "--node-name-map", names, "--verbose")
 	d.await("SUBNET UP")
 	write := func(text string) {
 		if err := os.WriteFile(names, []byte(text), 0o600); err != nil {
@@ -89,7 +89,7 @@ func TestTheNameMapIsReadAgainWithoutAConfiguration(t *testing.T) {
 }
 
 func TestAReloadWithNothingToReadLeavesNoProblem(t *testing.T) {
-	d := startDaemon(t, "run", "--ibsim", simtest.Serve(t, "ft2:4", sim.Options{}).Name)
+	d := startDaemon(t, "run", "--ibsim", servetest.Serve(t, "ft2:4", sim.Options{}).Name)
 	d.await("SUBNET UP")
 	d.expect(exitFailed, "without a configuration", "apply")
 	d.expect(0, "no faults", "status")

@@ -20,10 +20,10 @@ import (
 	"github.com/weft-fabric/weft/events/stream"
 	"github.com/weft-fabric/weft/internal/logtest"
 	"github.com/weft-fabric/weft/internal/rig"
-	managertest "github.com/weft-fabric/weft/internal/simtest"
+	"github.com/weft-fabric/weft/internal/simtest"
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 	"github.com/weft-fabric/weft/store"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -69,7 +69,7 @@ func every(ctx context.Context, period time.Duration, do func()) {
 
 // ordeal is a fabric whose manager is killed again and again.
 type ordeal struct {
-	*simtest.Served
+	*servetest.Served
 	t     *testing.T
 	state string
 	nodes []mad.GUID // but for the manager's
@@ -80,7 +80,7 @@ type ordeal struct {
 }
 
 func newOrdeal(t *testing.T) *ordeal {
-	o := &ordeal{Served: simtest.Serve(t, "ft2:8", sim.Options{}), t: t, state: filepath.Join(t.TempDir(), "state")}
+	o := &ordeal{Served: servetest.Serve(t, "ft2:8", sim.Options{}), t: t, state: filepath.Join(t.TempDir(), "state")}
 	lids := map[mad.GUID]mad.LID{}
 	o.Do(func(f *sim.Fabric) {
 		for i := 1; i < 32; i++ {
@@ -159,7 +159,7 @@ func (o *ordeal) stir(f *sim.Fabric, chatter int) {
 		_, _ = f.Kill(host), f.Revive(host)
 	}
 	for _, host := range o.hosts {
-		managertest.Chatter(host, chatter)
+		simtest.Chatter(host, chatter)
 	}
 }
 

@@ -11,13 +11,13 @@ import (
 	"github.com/weft-fabric/weft/internal/rig"
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
 func TestEverydayCommandsOnOmniPath(t *testing.T) {
 	t.Parallel()
-	lab, dir := simtest.Serve(t, "ft2:4", sim.Options{Dialect: mad.OmniPath}).Name, t.TempDir()
+	lab, dir := servetest.Serve(t, "ft2:4", sim.Options{Dialect: mad.OmniPath}).Name, t.TempDir()
 	settings, recording := filepath.Join(dir, "etc", "weft.yaml"), filepath.Join(dir, "up.rec")
 	const opafm = `<Config><Fm><Shared><Start>1</Start><Hfi>1</Hfi><Port>1</Port></Shared></Fm></Config>`
 	var said strings.Builder

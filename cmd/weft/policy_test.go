@@ -15,7 +15,7 @@ import (
 	"github.com/weft-fabric/weft/internal/shapes"
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 )
 
 // site is a folder of configuration files for the fabric ft2:4. In their texts, {N} is the port GUID of host N, and {dir} the folder.
@@ -155,7 +155,7 @@ func TestTablesAreTheSameAsAfterOpenSM(t *testing.T) {
 func TestLivingWithAPolicy(t *testing.T) {
 	s, options := openSMSite(t)
 	s.write("opensm.conf", siteOptions+"m_key 0x5ec2e75ec2e7\nm_key_protection_level 2\nrouting_engine ar_updn\nvirt_enabled 2\nlmc 1\n")
-	file, served := filepath.Join(s.dir, "weft.yaml"), simtest.Serve(t, "ft2:4", sim.Options{})
+	file, served := filepath.Join(s.dir, "weft.yaml"), servetest.Serve(t, "ft2:4", sim.Options{})
 	said := expect(t, exitFault, "unsupported: virt_enabled 2", "import", options)
 	said += expect(t, exitFault, "Weft has no ar_updn", "import", options, "--out", file)
 	expect(t, exitFailed, "exists", "import", options, "--out", file)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/weft-fabric/weft/internal/rig"
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 )
 
 func TestSimRefusals(t *testing.T) {
@@ -29,7 +29,7 @@ func TestSimRefusals(t *testing.T) {
 }
 
 func TestSimConsole(t *testing.T) {
-	server := simtest.Serve(t, "ft2:4", sim.Options{}).Server
+	server := servetest.Serve(t, "ft2:4", sim.Options{}).Server
 	for asJSON, want := range map[bool]string{
 		false: "sim> sim> #done\nsim> write Kill NODE\nsim> ",
 		true:  `{"command":"Unlink leaf0"}` + "\n" + `{"command":"#done","output":"#done"}` + "\n" + `{"command":"Kill","error":"write Kill NODE"}` + "\n",

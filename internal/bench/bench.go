@@ -181,10 +181,7 @@ func Race(ctx context.Context, o Options) (*Report, error) {
 	if o.OmniPath {
 		o.Steps = slices.DeleteFunc(slices.Clone(o.Steps), func(s Step) bool { return s == Handover || s == Failover })
 	}
-	model, err := shapes.Load(o.Fabric)
-	if err == nil {
-		model, err = shapes.For(o.dialect(), model)
-	}
+	model, err := shapes.LoadFor(o.dialect(), o.Fabric)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/weft-fabric/weft/internal/shapes"
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/ibsim"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -49,13 +49,13 @@ func same[T any](t *testing.T, what string, got, want T) {
 
 // world is a served fabric in which every seventh adapter is a storage target.
 type world struct {
-	*simtest.Served
+	*servetest.Served
 	t       *testing.T
 	targets int
 }
 
 func newWorld(t *testing.T, spec string) *world {
-	w := &world{Served: simtest.Serve(t, spec, sim.Options{}), t: t}
+	w := &world{Served: servetest.Serve(t, spec, sim.Options{}), t: t}
 	w.Do(func(f *sim.Fabric) {
 		for i, n := range f.Snapshot().Sorted() {
 			if i%7 == 1 && f.MakeTarget(n.GUID) == nil {
@@ -94,7 +94,7 @@ func (w *world) weft(node string) (stop func()) {
 
 func (w *world) openSM(flags ...string) (stop func()) {
 	p := testenv.Start(w.t, w.Program("", append([]string{"opensm", "-s", "0", "-d2", "-f", "stdout"}, flags...)...))
-	w.Await("OpenSM", func(f *sim.Fabric) bool { return strings.Contains(p.Log(), "SUBNET UP") && simtest.Up(f) })
+	w.Await("OpenSM", func(f *sim.Fabric) bool { return strings.Contains(p.Log(), "SUBNET UP") && servetest.Up(f) })
 	return p.Stop
 }
 
@@ -208,7 +208,7 @@ func TestOnDebiansIBSim(t *testing.T) {
 	var text strings.Builder
 	must(0, formats.WriteIBNetDiscover(&text, must(shapes.Generate("ft2:6"))))
 	file := testenv.File(t, "fabric.ibnd", text.String())
-	w := &world{Served: &simtest.Served{Name: testenv.IBSim(t, file).Socket}, t: t}
+	w := &world{Served: &servetest.Served{Name: testenv.IBSim(t, file).Socket}, t: t}
 	w.weft("")
 	c := w.client()
 	same(t, "the map", layoutOf(must(c.Map(t.Context(), true))), layoutOf(w.discover()))

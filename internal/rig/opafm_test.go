@@ -7,19 +7,19 @@ import (
 
 	"github.com/weft-fabric/weft/internal/rig"
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
 const host = "node00005"
 
-func omniPath(t *testing.T) *simtest.Served {
+func omniPath(t *testing.T) *servetest.Served {
 	t.Parallel()
-	return simtest.Serve(t, "ft2:8", sim.Options{Dialect: mad.OmniPath, NeighborDelay: 5 * time.Millisecond})
+	return servetest.Serve(t, "ft2:8", sim.Options{Dialect: mad.OmniPath, NeighborDelay: 5 * time.Millisecond})
 }
 
 // console types commands at a simulator.
-func console(t *testing.T, s *simtest.Served, commands ...string) {
+func console(t *testing.T, s *servetest.Served, commands ...string) {
 	t.Helper()
 	for _, command := range commands {
 		if _, err := s.Command(command); err != nil {
@@ -28,12 +28,12 @@ func console(t *testing.T, s *simtest.Served, commands ...string) {
 	}
 }
 
-func carriesData(f *sim.Fabric) bool { return simtest.Up(f) && f.CheckData(nil) == nil }
+func carriesData(f *sim.Fabric) bool { return servetest.Up(f) && f.CheckData(nil) == nil }
 
-func requireFaultless(t *testing.T, s *simtest.Served, fm *rig.OPAFM) {
+func requireFaultless(t *testing.T, s *servetest.Served, fm *rig.OPAFM) {
 	t.Helper()
 	s.Do(func(f *sim.Fabric) {
-		if err := f.CheckData(nil); err != nil || !simtest.Up(f) || f.Violations() != nil || fm.Complaints() != nil {
+		if err := f.CheckData(nil); err != nil || !servetest.Up(f) || f.Violations() != nil || fm.Complaints() != nil {
 			t.Errorf("%+v: %v, violations %v, complaints:\n%s", f.Snapshot().Census(), err, f.Violations(), strings.Join(fm.Complaints(), "\n"))
 		}
 	})

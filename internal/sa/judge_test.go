@@ -15,7 +15,7 @@ import (
 	"github.com/weft-fabric/weft/internal/loop"
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 	"github.com/weft-fabric/weft/transport/ibsim"
 	"github.com/weft-fabric/weft/transport/mad"
 )
@@ -24,8 +24,8 @@ import (
 const judgeHost = "node00005"
 
 // mixedFabric serves a small tree with hosts of several speeds and MTUs.
-func mixedFabric(t *testing.T) *simtest.Served {
-	s := simtest.Serve(t, "ft2:4", sim.Options{})
+func mixedFabric(t *testing.T) *servetest.Served {
+	s := servetest.Serve(t, "ft2:4", sim.Options{})
 	s.Do(func(f *sim.Fabric) {
 		for name, signal := range map[string]events.Signal{
 			"node00002": {Speed: mad.QDR, MTU: mad.MTU2048}, "node00003": {Speed: mad.FDR}, "node00006": {Width: mad.Width1x, Speed: mad.EDR},
@@ -39,12 +39,12 @@ func mixedFabric(t *testing.T) *simtest.Served {
 	return s
 }
 
-func startWeft(t *testing.T, s *simtest.Served, lmc mad.LMC) {
+func startWeft(t *testing.T, s *servetest.Served, lmc mad.LMC) {
 	startConfigured(t, s, actors.Config{LMC: lmc})
 }
 
 // startConfigured returns a function that waits until the manager is at rest after an event of some kind.
-func startConfigured(t *testing.T, s *simtest.Served, config actors.Config) (await func(events.Kind)) {
+func startConfigured(t *testing.T, s *servetest.Served, config actors.Config) (await func(events.Kind)) {
 	l := loop.New(1)
 	t.Cleanup(l.Close)
 	port, err := ibsim.Open(l, s.Name, "")
@@ -78,7 +78,7 @@ func startConfigured(t *testing.T, s *simtest.Served, config actors.Config) (awa
 	return await
 }
 
-func startOpenSM(t *testing.T, s *simtest.Served, args ...string) (stop func()) {
+func startOpenSM(t *testing.T, s *servetest.Served, args ...string) (stop func()) {
 	p := testenv.Start(t, s.Program("", append([]string{"opensm", "-s", "0", "-d2", "-f", "stdout"}, args...)...))
 	s.Await("OpenSM", func(*sim.Fabric) bool { return strings.Contains(p.Log(), "SUBNET UP") })
 	return p.Stop
@@ -89,9 +89,9 @@ func TestOsmtest(t *testing.T) {
 	t.Parallel()
 	var flows sync.WaitGroup
 	defer flows.Wait()
-	for name, start := range map[string]func(*testing.T, *simtest.Served){
-		"Weft":   func(t *testing.T, s *simtest.Served) { startWeft(t, s, 0) },
-		"OpenSM": func(t *testing.T, s *simtest.Served) { startOpenSM(t, s) },
+	for name, start := range map[string]func(*testing.T, *servetest.Served){
+		"Weft":   func(t *testing.T, s *servetest.Served) { startWeft(t, s, 0) },
+		"OpenSM": func(t *testing.T, s *servetest.Served) { startOpenSM(t, s) },
 	} {
 		for _, series := range []string{"cvqem", "s"} {
 			flows.Go(func() {
@@ -111,7 +111,7 @@ func TestOsmtest(t *testing.T) {
 }
 
 // enrol has two hosts on one switch join, subscribe and advertise a service.
-func enrol(t *testing.T, s *simtest.Served) {
+func enrol(t *testing.T, s *servetest.Served) {
 	var hosts []*host
 	s.Do(func(f *sim.Fabric) {
 		for _, name := range []string{"node00002", "node00003"} {

@@ -16,20 +16,20 @@ import (
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/routing"
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
 // reporter runs opareport on an Omni-Path fabric that Weft has brought up.
 type reporter struct {
-	*simtest.Served
+	*servetest.Served
 	t     *testing.T
 	await func(events.Kind)
 }
 
 func newReporter(t *testing.T, spec string, config actors.Config) reporter {
 	t.Parallel()
-	s := simtest.Serve(t, spec, sim.Options{Dialect: mad.OmniPath})
+	s := servetest.Serve(t, spec, sim.Options{Dialect: mad.OmniPath})
 	return reporter{s, t, startConfigured(t, s, config)}
 }
 
@@ -159,7 +159,7 @@ func TestOpasaqueryAgreesWithOPAFM(t *testing.T) {
 		"conginfo,swcongset,swportcong,hficongset,hficongcon,trace -g 0x0011750000100002", ",") {
 		queries[query] = `^$`
 	}
-	s := simtest.Serve(t, "ft2:4", sim.Options{Dialect: mad.OmniPath})
+	s := servetest.Serve(t, "ft2:4", sim.Options{Dialect: mad.OmniPath})
 	reporter{Served: s, t: t}.console("Downgrade leaf1[3] 3")
 	ask := func() map[string][]string {
 		answers := map[string][]string{}

@@ -8,6 +8,15 @@ import (
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
+// LoadFor is Load, then For.
+func LoadFor(dialect mad.Dialect, spec string) (*fabric.Fabric, error) {
+	model, err := Load(spec)
+	if err != nil {
+		return nil, err
+	}
+	return For(dialect, model)
+}
+
 // For suits a model to a simulator of the given dialect. For Omni-Path it copies the nodes and cables of
 // an InfiniBand model, with the GUIDs that opa-fm demands: a node's names a vendor, and a port's follows from its node's.
 func For(dialect mad.Dialect, model *fabric.Fabric) (suited *fabric.Fabric, err error) {

@@ -33,10 +33,7 @@ type World struct {
 // New builds a world from a shape or a file. Within a subtest named Omni-Path it is of that dialect, so that one test can serve both.
 func New(t testing.TB, spec string, seed uint64, o sim.Options) *World {
 	t.Helper()
-	model, err := shapes.Load(spec)
-	if err == nil {
-		model, err = shapes.For(o.Dialect, model)
-	}
+	model, err := shapes.LoadFor(o.Dialect, spec)
 	if err != nil {
 		t.Fatal(err)
 	}

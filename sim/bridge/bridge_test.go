@@ -10,17 +10,17 @@ import (
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/sim/bridge"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 )
 
 const host = "node00005"
 
 // managed returns a fabric of 32 hosts and 12 switches once OpenSM has it up, and answers queries.
-func managed(t *testing.T, o sim.Options, flags ...string) *simtest.Served {
+func managed(t *testing.T, o sim.Options, flags ...string) *servetest.Served {
 	t.Parallel()
-	s := simtest.Serve(t, "ft2:8", o)
+	s := servetest.Serve(t, "ft2:8", o)
 	opensm := testenv.Start(t, s.Program("", append([]string{"opensm", "-d2", "-f", "stdout"}, flags...)...))
-	s.Await("OpenSM", func(f *sim.Fabric) bool { return strings.Contains(opensm.Log(), "SUBNET UP") && simtest.Up(f) })
+	s.Await("OpenSM", func(f *sim.Fabric) bool { return strings.Contains(opensm.Log(), "SUBNET UP") && servetest.Up(f) })
 	return s
 }
 
@@ -74,7 +74,7 @@ func TestRetriesCarryOpenSMThroughLoss(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	s := simtest.Serve(t, "ft2:4", sim.Options{})
+	s := servetest.Serve(t, "ft2:4", sim.Options{})
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	t.Setenv("PATH", t.TempDir())
 	for _, c := range []struct{ simulator, node, want string }{

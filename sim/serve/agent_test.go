@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/ibsim"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -47,14 +47,14 @@ func read(d umad.Device) (h umad.Header, m mad.Header) {
 	return h, m
 }
 
-func open(t *testing.T, s *simtest.Served, node string) umad.Device {
+func open(t *testing.T, s *servetest.Served, node string) umad.Device {
 	d := must(ibsim.Driver{Simulator: s.Name, Node: node}.OpenDevice(umad0))
 	t.Cleanup(func() { d.Close() })
 	return d
 }
 
 func TestTimeoutsRetriesAndDuplicates(t *testing.T) {
-	s := simtest.Serve(t, "ft2:4", sim.Options{})
+	s := servetest.Serve(t, "ft2:4", sim.Options{})
 	d := open(t, s, "")
 	agent := register(d, mad.ClassSubnDirected, 0)
 	lost := directed("\x01\x63", mad.AttrNodeInfo, 7)
@@ -81,7 +81,7 @@ func TestTimeoutsRetriesAndDuplicates(t *testing.T) {
 }
 
 func TestMethodMasks(t *testing.T) {
-	s := simtest.Serve(t, "ft2:4", sim.Options{})
+	s := servetest.Serve(t, "ft2:4", sim.Options{})
 	asker, server := open(t, s, ""), open(t, s, "leaf0")
 	agent := register(asker, mad.ClassSubnDirected, 0)
 	register(server, mad.ClassSubnDirected, 1<<mad.Set)
@@ -102,8 +102,8 @@ func TestMethodMasks(t *testing.T) {
 }
 
 // joined serves two hosts that can exchange any MAD, with LIDs from 4 and 8 and a second partition.
-func joined(t *testing.T) *simtest.Served {
-	s := simtest.Serve(t, "ft2:4", sim.Options{})
+func joined(t *testing.T) *servetest.Served {
+	s := servetest.Serve(t, "ft2:4", sim.Options{})
 	s.Do(func(f *sim.Fabric) {
 		activate := func(p *mad.PortInfo) { p.State = mad.PortActive }
 		leaf, _, _ := f.Find("leaf0")
@@ -179,7 +179,7 @@ func FuzzDriver(f *testing.F) {
 	f.Add(ibsim.AppendCall(nil, ibsim.CallOpen, []byte("leaf0\x00/sys/class/infiniband/sim0/ports/0/pkeys/7")))
 	f.Add(ibsim.AppendCall(nil, umad.RegisterAgent2, append([]byte{1}, make([]byte, 43)...)))
 	f.Add([]byte("GET / HTTP/1.0\r\n\r\n"))
-	s := simtest.Serve(f, "ft2:4", sim.Options{})
+	s := servetest.Serve(f, "ft2:4", sim.Options{})
 	held := must(ibsim.Driver{Simulator: s.Name}.OpenDevice(umad0))
 	defer held.Close()
 	f.Fuzz(func(t *testing.T, calls []byte) {

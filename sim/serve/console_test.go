@@ -5,11 +5,11 @@ import (
 	"testing"
 
 	"github.com/weft-fabric/weft/sim"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 )
 
 func TestConsole(t *testing.T) {
-	s := simtest.Serve(t, "ft2:4", sim.Options{})
+	s := servetest.Serve(t, "ft2:4", sim.Options{})
 	var spine string
 	s.Do(func(f *sim.Fabric) {
 		guid, _, _ := f.Find("spine0")
@@ -56,7 +56,7 @@ func TestConsole(t *testing.T) {
 }
 
 func TestConsoleChangesDevices(t *testing.T) {
-	s := simtest.Serve(t, "ft2:4", sim.Options{})
+	s := servetest.Serve(t, "ft2:4", sim.Options{})
 	for _, line := range []string{`Guid node00001 0xabc0`, `Baselid node00001 16 2`, `Rename node00001 "new name"`} {
 		must(s.Command(line))
 	}
@@ -72,7 +72,7 @@ func FuzzConsole(f *testing.F) {
 	for _, line := range []string{`Link "leaf0"[3] spine1[1]`, `Error leaf0[1] 30 21`, `Corrupt leaf0 7 2`, `Trap leaf0[1] 129`, `Baselid leaf0 7 1`} {
 		f.Add(line)
 	}
-	s := simtest.Serve(f, "ft2:4", sim.Options{})
+	s := servetest.Serve(f, "ft2:4", sim.Options{})
 	f.Fuzz(func(t *testing.T, line string) {
 		if out, err := s.Command(line); err != nil && out != "" {
 			t.Errorf("%q both failed and printed %q", line, out)

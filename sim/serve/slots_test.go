@@ -16,7 +16,7 @@ import (
 	"github.com/weft-fabric/weft/internal/testenv"
 	"github.com/weft-fabric/weft/sim"
 	"github.com/weft-fabric/weft/sim/serve"
-	"github.com/weft-fabric/weft/sim/simtest"
+	"github.com/weft-fabric/weft/sim/serve/servetest"
 	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/ibsim"
 	"github.com/weft-fabric/weft/transport/mad"
@@ -66,7 +66,7 @@ type client struct {
 
 type opener func(*loop.Loop, string, string) (transport.Port, error)
 
-func attach(t testing.TB, open opener, s *simtest.Served, node string) *client {
+func attach(t testing.TB, open opener, s *servetest.Served, node string) *client {
 	c := &client{loop: loop.New(1), packets: make(chan transport.Packet, 1024), failures: make(chan error, 8)}
 	c.Port = must(open(c.loop, s.Name, node))
 	c.loop.Do(func() { c.Listen(c) })
@@ -89,9 +89,9 @@ func (c *client) describe(path mad.Path) string {
 }
 
 func TestOpenSMUnderIBSimRun(t *testing.T) {
-	s := simtest.Serve(t, "ft2:8", sim.Options{})
+	s := servetest.Serve(t, "ft2:8", sim.Options{})
 	opensm := testenv.Start(t, testenv.Command(t, s.Name, "opensm", "-s", "0", "-d2", "-f", "stdout"))
-	s.Await("OpenSM", func(f *sim.Fabric) bool { return strings.Contains(opensm.Log(), "SUBNET UP") && simtest.Up(f) })
+	s.Await("OpenSM", func(f *sim.Fabric) bool { return strings.Contains(opensm.Log(), "SUBNET UP") && servetest.Up(f) })
 
 	var far, leaf mad.LID
 	s.Do(func(f *sim.Fabric) {
@@ -124,12 +124,12 @@ func TestOpenSMUnderIBSimRun(t *testing.T) {
 
 func TestOpenFallsBackOnDebiansIBSim(t *testing.T) {
 	debian := testenv.IBSim(t, testenv.File(t, "pair.net", "Hca 1 \"ant\"\n[1] \"bee\"[1]\n\nHca 1 \"bee\"\n[1] \"ant\"[1]\n"))
-	equal(t, "answer", attach(t, ibsim.Open, &simtest.Served{Name: debian.Socket}, "ant").describe("\x01"), "bee")
+	equal(t, "answer", attach(t, ibsim.Open, &servetest.Served{Name: debian.Socket}, "ant").describe("\x01"), "bee")
 }
 
 func TestASlotHearsOfALossOnlyAfterATimeout(t *testing.T) {
 	t.Parallel()
-	c := attach(t, ibsim.OpenSlot, simtest.Serve(t, "ft2:4", sim.Options{}), "")
+	c := attach(t, ibsim.OpenSlot, servetest.Serve(t, "ft2:4", sim.Options{}), "")
 	c.send(directed("\x01\x63", mad.AttrNodeInfo, 7))
 	equal(t, "a later request's answer", c.describe("\x01"), "leaf0")
 	equal(t, "timed out", (<-c.packets).Undelivered, true)
@@ -137,7 +137,7 @@ func TestASlotHearsOfALossOnlyAfterATimeout(t *testing.T) {
 
 func TestAClientThatDoesNotReadStallsNoOne(t *testing.T) {
 	const flood = 5000
-	s := simtest.Serve(t, "ft2:4", sim.Options{})
+	s := servetest.Serve(t, "ft2:4", sim.Options{})
 	l := loop.New(1)
 	deaf := must(ibsim.OpenSlot(l, s.Name, "")) // it never listens
 	defer deaf.Close()
@@ -155,9 +155,9 @@ func TestAClientThatDoesNotReadStallsNoOne(t *testing.T) {
 }
 
 func TestADeadClientLosesItsSlotAndIsSM(t *testing.T) {
-	s := simtest.Serve(t, "ft2:4", sim.Options{})
+	s := servetest.Serve(t, "ft2:4", sim.Options{})
 	opensm := testenv.Start(t, testenv.Command(t, s.Name, "opensm", "-f", "stdout"))
-	s.Await("OpenSM", simtest.Up)
+	s.Await("OpenSM", servetest.Up)
 	c := attach(t, ibsim.OpenSlot, s, "")
 	equal(t, "IsSM beside OpenSM", c.SetIsSM(true) != nil, true)
 	check(unix.Kill(opensm.PID(), unix.SIGKILL))
@@ -167,7 +167,7 @@ func TestADeadClientLosesItsSlotAndIsSM(t *testing.T) {
 }
 
 func TestStartAndStop(t *testing.T) {
-	s := simtest.Serve(t, "ft2:4", sim.Options{})
+	s := servetest.Serve(t, "ft2:4", sim.Options{})
 	model := must(shapes.Generate("ft2:4"))
 	_, err := serve.Start(s.Name, model, sim.Options{}, 1)
 	mentions(t, fmt.Sprint(err), "already running")
@@ -194,7 +194,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 	for name, open := range map[string]opener{"driver": ibsim.Open, "slot": ibsim.OpenSlot} {
 		for _, latency := range []time.Duration{0, time.Millisecond} {
 			b.Run(fmt.Sprint(name, "/", latency), func(b *testing.B) {
-				c := attach(b, open, simtest.Serve(b, "ft2:4", sim.Options{Latency: latency}), "")
+				c := attach(b, open, servetest.Serve(b, "ft2:4", sim.Options{Latency: latency}), "")
 				for b.Loop() {
 					c.describe("\x01")
 				}

@@ -1,5 +1,5 @@
-// Package simtest serves simulated fabrics to tests, and runs outside programs on them. Only tests import it.
-package simtest
+// Package servetest serves simulated fabrics to tests, and runs outside programs on them. Only tests import it.
+package servetest
 
 import (
 	"context"
@@ -27,10 +27,7 @@ type Served struct {
 // Serve starts a simulator of a file or shape, under a name of its own.
 func Serve(t testing.TB, spec string, o sim.Options) *Served {
 	t.Helper()
-	model, err := shapes.Load(spec)
-	if err == nil {
-		model, err = shapes.For(o.Dialect, model)
-	}
+	model, err := shapes.LoadFor(o.Dialect, spec)
 	if err != nil {
 		t.Fatal(err)
 	}
