@@ -16,7 +16,7 @@ const (
 	PerfCapXmitWait       = 1 << 12
 )
 
-// PerfCap2WideErrors, in Capabilities2, says that PortCountersExtended has the error and wait counters too.
+// PerfCap2WideErrors is a bit of Capabilities2. It says that PortCountersExtended has the error and wait counters too.
 const PerfCap2WideErrors = 1 << 1
 
 // Counter is one of the counters in PortCounters. Its number is its bit in Select.
