@@ -135,8 +135,12 @@ func (r *round) run() {
 	)
 }
 
+func (r *round) current() bool {
+	return r.Manager.activation == r.activation && !r.stopped && !r.standingBy() && !r.follows()
+}
+
 func (r *round) series(steps ...func(next func())) {
-	if r.Manager.activation == r.activation && !r.stopped && !r.standingBy() && !r.follows() {
+	if r.current() {
 		r.devices = slices.DeleteFunc(r.devices, func(dev *device) bool { return dev.gone })
 		steps[0](func() { r.series(steps[1:]...) })
 	}
@@ -226,30 +230,49 @@ func (r *round) each(job func(*device) task, next func()) {
 	}
 	var all barrier
 	dropped := map[*device]bool{}
-	for _, dev := range r.devices {
-		if t := job(dev); t != nil {
-			done := all.add()
-			r.tell(dev, t, r.priority, func(err error) {
-				if err != nil {
-					// It comes round again when discovery has judged it, and delays the others no further.
-					r.discovery.failed(dev, err)
-					r.failed.add(dev)
-					r.lost, dropped[dev] = true, true
-				}
-				if t, ok := t.(prepare); ok && err == nil {
-					for _, plan := range t.plans {
-						dev.sockets[plan.num].admitted = true
-					}
-				}
-				r.commitState(dev)
-				done()
-			})
+	r.inTurns(r.devices, all.add(), func(dev *device) {
+		t := job(dev)
+		if t == nil {
+			return
 		}
-	}
+		done := all.add()
+		r.tell(dev, t, r.priority, func(err error) {
+			if err != nil {
+				// It comes round again when discovery has judged it, and delays the others no further.
+				r.discovery.failed(dev, err)
+				r.failed.add(dev)
+				r.lost, dropped[dev] = true, true
+			}
+			if t, ok := t.(prepare); ok && err == nil {
+				for _, plan := range t.plans {
+					dev.sockets[plan.num].admitted = true
+				}
+			}
+			r.commitState(dev)
+			done()
+		})
+	})
 	all.wait(func() {
 		r.devices = slices.DeleteFunc(r.devices, func(dev *device) bool { return dropped[dev] })
 		next()
 	})
+}
+
+// inTurns visits the devices that are still there, and lets the loop read its port now and then:
+// a large fabric takes seconds, and a master that answers no SMInfo for one is succeeded.
+func (r *round) inTurns(devices []*device, done func(), visit func(*device)) {
+	const portsInTurn = 4096
+	for ports := 0; len(devices) > 0 && r.current(); {
+		if ports >= portsInTurn {
+			r.loop.After(time.Microsecond, func() { r.inTurns(devices, done, visit) })
+			return
+		}
+		dev := devices[0]
+		if devices, ports = devices[1:], ports+len(dev.seen); !dev.gone {
+			visit(dev)
+		}
+	}
+	done()
 }
 
 func (r *round) prepare(next func()) {
