@@ -196,6 +196,9 @@ func (e *election) visit(at end) {
 
 // nudge sends the trap by which a master learns that a better manager waits.
 func (e *election) nudge(master peer) {
+	if !e.discovery.root.valid() {
+		return // it has just started over
+	}
 	now, own := e.loop.Now(), e.discovery.root.seen()
 	if now.Sub(e.nudged) < nudgeEvery || !master.at.seen().LID.IsUnicast() {
 		return
