@@ -15,11 +15,6 @@ const (
 	causeGroups = "groups"
 )
 
-// revoke gives ports, by number, the tables that they pass through on the way to new ones.
-type revoke map[uint8][]mad.PKey
-
-func (revoke) lane() laneID { return portsLane }
-
 // pkeyPlan is a port's part in the partitions.
 type pkeyPlan struct {
 	table   []mad.PKey // nil leaves it alone
@@ -35,7 +30,7 @@ func (r *round) pkeys(e end) pkeyPlan {
 	}
 	at, capacity := locateIn(f, e), e.device.pkeyCapacity(e.num)
 	if e.isEndPort() {
-		table, left := r.view.Place(seen.pkeys, r.granted(at), capacity)
+		table, left := r.view.Place(seen.pkeys, r.thawed(e, at), capacity)
 		return pkeyPlan{table: table, left: left}
 	}
 	host, can := f.Port(at).Peer, &e.device.switchInfo
@@ -43,7 +38,7 @@ func (r *round) pkeys(e end) pkeyPlan {
 	if f.Node(host.Node).IsSwitch() || capacity == 0 || !in && !out {
 		return pkeyPlan{}
 	}
-	keys := r.granted(host)
+	keys := r.thawed(e, host)
 	keys = keys[:min(len(keys), max(int(f.Node(host.Node).PartitionCap), 1))]
 	table, left := r.view.Place(seen.pkeys, policy.Filter(keys), capacity)
 	return pkeyPlan{table, in && can.InboundEnforcementCap && left == 0, out && can.OutboundEnforcementCap && left == 0, left}
@@ -94,61 +89,6 @@ func (r *round) partners() (devices []*device) {
 	return devices
 }
 
-// revoke takes from the ports in use the keys that they are to lose, before any gains one.
-// A host that does not answer loses them at its switch, and in the administrator's eyes.
-func (r *round) revoke(next func()) {
-	if !r.view.Partitioned() {
-		next()
-		return
-	}
-	var switches []*device
-	r.each(func(dev *device) task {
-		t := revoke{}
-		for e := range dev.ends() {
-			if !e.seen().pkeysKnown || !inUse(e) || !r.judged(e) {
-				continue
-			}
-			if want := r.pkeys(e).table; len(want) > 0 {
-				if kept := policy.Revoke(e.seen().pkeys, want); !slices.Equal(kept, e.seen().pkeys) {
-					t[e.num] = kept
-				}
-			}
-		}
-		if dev.isSwitch() {
-			switches = append(switches, dev)
-		}
-		if len(t) == 0 {
-			return nil
-		}
-		return t
-	}, func() {
-		for _, sw := range switches {
-			r.disown(sw)
-		}
-		next()
-	})
-}
-
-// disown takes out of the model the keys that a switch's hosts failed to give up.
-func (r *round) disown(sw *device) {
-	for e := range sw.ends() {
-		if e.num == 0 || !r.judged(e) {
-			continue
-		}
-		at := r.model.Port(r.locate(e)).Peer
-		if n, p := r.model.Node(at.Node), r.model.Port(at); !n.IsSwitch() && p.Active {
-			if kept := policy.Trim(policy.Revoke(p.PKeys, r.view.PKeys(r.view.Fabric.ByPortGUID(p.GUID)))); !slices.Equal(kept, p.PKeys) {
-				described := n.Describe(at.Port)
-				described.PKeys = kept
-				r.record(described)
-				if host := e.peer(); host.valid() {
-					host.socket().admitted = false
-				}
-			}
-		}
-	}
-}
-
 // credited is what the model, and so the administrator, takes an end port to hold.
 // Under a policy, the keys that a host arrives with count for nothing until they have been put right.
 func (m *Manager) credited(e end, p *fabric.Port) []mad.PKey {
@@ -160,17 +100,6 @@ func (m *Manager) credited(e end, p *fabric.Port) []mad.PKey {
 		return p.PKeys
 	}
 	return policy.Trim(e.seen().pkeys)
-}
-
-func (n *nodeActor) revoke(j *job, t revoke) {
-	for e := range n.ends() {
-		if table, ok := t[e.num]; ok {
-			if n.plans != nil {
-				n.plans[e.num].pkeys = table
-			}
-			j.then(func() { n.writePKeys(j, e.num, table) })
-		}
-	}
 }
 
 // govern gives the administrator the policy and the keys, and returns the devices whose clients must register again.

@@ -23,6 +23,9 @@ type governor struct {
 	change  *change
 	lanes   map[laneClass]*policy.Lanes
 	hadQoS  bool // the policy before this run's had
+
+	lingering map[mad.GUID]loss // by port GUID
+	frozen    map[mad.PKey]bool // their partitions
 }
 
 // change is a policy on its way into force.
@@ -44,7 +47,7 @@ func newGovernor(m *Manager) (*governor, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, given := &governor{Manager: m, policy: kept, hadQoS: kept.QoS != nil}, m.config.Policy
+	g, given := &governor{Manager: m, lingering: map[mad.GUID]loss{}, policy: kept, hadQoS: kept.QoS != nil}, m.config.Policy
 	if given != nil && !m.config.DiscardPartitions {
 		m.config.PolicyError = cmp.Or(m.config.PolicyError, given.Discards(kept))
 	}

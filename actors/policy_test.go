@@ -131,6 +131,29 @@ func TestHostThatResistsLosesItsPartitionAtTheSwitch(t *testing.T) {
 	}
 }
 
+func TestNoOneGainsAKeyThatAnotherCannotBeMadeToLose(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	m := w.BringUp(governed(t, tenants("node00005", "node00009")))
+	silence := func(on bool) {
+		w.Must(w.Silence(w.GUID("node00005"), on))
+		w.Must(w.Silence(w.GUID("leaf1"), on))
+	}
+	w.OnSet(func(sim.Write) {
+		if talkers(w.Snapshot())[[2]string{"node00005", "node00020"}] {
+			t.Error("the old tenant reaches the new")
+		}
+	})
+	silence(true)
+	if _, err := m.Reconfigure(simtest.Configuration(t, tenants("node00020", "node00009"))); err == nil {
+		t.Error("all is said to be well")
+	}
+	w.Loop.RunFor(time.Minute)
+	silence(false)
+	w.Loop.RunFor(3 * time.Minute)
+	wantKeys(w, "node00005", "[0x7fff]")
+	wantKeys(w, "node00020", "[0x7fff 0x8010]")
+}
+
 func TestLastGoodPolicyOutlastsACrashAndBadInput(t *testing.T) {
 	w := simtest.New(t, tree, 1, slow)
 	m := w.BringUp(governed(t, tenants("node00001", "node00002")))
