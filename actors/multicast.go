@@ -80,6 +80,18 @@ func (t *trees) meet(sw *device) {
 	t.wake()
 }
 
+// readBack audits a switch's table, and returns about how many SMPs that takes.
+func (t *trees) readBack(sw *device) (cost int) {
+	n := t.model.ByGUID(sw.info.NodeGUID)
+	if t.planner.TopMoved(n.GUID, sw.switchInfo.MulticastFDBTop) {
+		t.meet(sw)
+	}
+	if cost = t.planner.Audit(n.GUID) * n.MFTPositions(); cost > 0 {
+		t.wake()
+	}
+	return cost
+}
+
 func (t *trees) note(body events.Body) {
 	if body != nil {
 		t.record(body)

@@ -102,7 +102,7 @@ func (m *Manager) auditStep(dev *device, budget int) (cost int) {
 		return budget
 	}
 	a.block = 0
-	return d.reread(dev, dispatch.Background) + d.auditLanes(dev, a.round)
+	return d.reread(dev, dispatch.Background) + d.auditLanes(dev, a.round) + m.multicast.readBack(dev)
 }
 
 // reread reads all of a device but its tables, and returns about how many SMPs that takes.

@@ -21,6 +21,8 @@ type table struct {
 	hasTop bool
 	top    mad.LID
 	job    *Job // under way
+
+	audited, toAudit int // the blocks from the one up to the other are yet to be read back
 }
 
 // serves reports whether the switch is known to forward mlid by the model's entry.
@@ -84,11 +86,36 @@ func (p *Planner) Forget(sw mad.GUID) {
 	}
 	delete(p.switches, sw)
 	delete(p.unread, sw)
+	delete(p.audits, sw)
 	for mlid, t := range p.trees {
 		if _, ok := t.held[sw]; ok {
 			delete(p.touch(mlid).held, sw)
 		}
 	}
+}
+
+// Audit has the blocks that groups use read back from a switch, and returns their number. A write that was meant
+// for another switch lands here if a cable moves under it, and a second master may have written too.
+func (p *Planner) Audit(sw mad.GUID) int {
+	t, highest := p.switches[sw], noTop
+	if t == nil {
+		return 0
+	}
+	for mlid := range p.trees {
+		highest = max(highest, mlid)
+	}
+	if t.audited, t.toAudit = 0, min(blocksTo(highest), t.known, t.live); t.toAudit > 0 {
+		p.audits[sw] = t
+	} else {
+		delete(p.audits, sw)
+	}
+	return t.toAudit
+}
+
+// TopMoved reports whether a switch's MulticastFDBTop is not where it was found or put.
+func (p *Planner) TopMoved(sw mad.GUID, top mad.LID) bool {
+	t := p.switches[sw]
+	return t != nil && t.hasTop && t.job == nil && t.top != top
 }
 
 // Job is work for one switch: reads or writes, and then perhaps a new top.
@@ -101,6 +128,7 @@ type Job struct {
 
 	entries fabric.MFT // of a write
 	known   int        // after a read
+	audit   bool       // it reads blocks that are known already
 }
 
 // Block is one position of one block.
@@ -132,6 +160,12 @@ func (p *Planner) Plan(f *fabric.Fabric) []*Job {
 	for sw, t := range p.unread {
 		if jobs[sw] == nil && t.job == nil {
 			job(sw).known = min(t.known+readAhead, t.live)
+		}
+	}
+	for sw, t := range p.audits {
+		if jobs[sw] == nil && t.job == nil {
+			j := job(sw)
+			j.known, j.audit = min(t.audited+readAhead, t.toAudit), true
 		}
 	}
 	sorted := slices.SortedFunc(maps.Values(jobs), func(a, b *Job) int { return cmp.Compare(a.Switch, b.Switch) })
@@ -215,7 +249,13 @@ func (p *Planner) begin(n *fabric.Node, j *Job) {
 		return
 	}
 	if j.Write = j.known == 0; !j.Write {
-		for number := t.known; number < j.known; number++ {
+		first := t.known
+		if j.audit {
+			if first, t.audited = t.audited, j.known; t.audited == t.toAudit {
+				delete(p.audits, j.Switch)
+			}
+		}
+		for number := first; number < j.known; number++ {
 			for position := range n.MFTPositions() {
 				j.Blocks = append(j.Blocks, Block{Number: number, Position: position})
 			}
@@ -260,7 +300,7 @@ func (p *Planner) Finish(f *fabric.Fabric, j *Job, done bool) events.Body {
 		t.top, t.live = j.Top, blocksTo(j.Top)
 	}
 	if !j.Write {
-		j.entries, t.known = j.read(n), j.known
+		j.entries, t.known = j.read(n), max(t.known, j.known)
 	}
 	if t.known >= t.live {
 		delete(p.unread, j.Switch)

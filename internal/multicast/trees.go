@@ -20,6 +20,7 @@ type Planner struct {
 	dirty    map[mad.LID]*tree // those that switches may not hold as they should
 	switches map[mad.GUID]*table
 	unread   map[mad.GUID]*table // those that forward by blocks that are not known
+	audits   map[mad.GUID]*table // those with blocks to read back
 }
 
 // uplink is a switch's link towards the root of the spanning tree.
@@ -58,7 +59,7 @@ type entry struct{ least, most fabric.PortSet }
 func New() *Planner {
 	return &Planner{
 		places: map[mad.GUID]place{}, trees: map[mad.LID]*tree{}, dirty: map[mad.LID]*tree{},
-		switches: map[mad.GUID]*table{}, unread: map[mad.GUID]*table{},
+		switches: map[mad.GUID]*table{}, unread: map[mad.GUID]*table{}, audits: map[mad.GUID]*table{},
 	}
 }
 
