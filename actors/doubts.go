@@ -99,6 +99,9 @@ func (d *discovery) outranks(challenger, holder end) bool {
 	if holder.device.committed || holder.device == d.root.device {
 		return false
 	}
+	if slices.ContainsFunc(d.hops(failure{at: challenger, probe: true}), func(e end) bool { return e.device == holder.device }) {
+		return false // it would be out of reach without the holder
+	}
 	rank := func(e end) int { return -int(e.state() / mad.PortActive) }
 	for own := range holder.device.cabled() {
 		if cmp.Or(cmp.Compare(rank(challenger), rank(own.peer())), compareEnds(challenger, own.peer())) > 0 {

@@ -94,7 +94,7 @@ func (d *discovery) consider(e end) {
 // probe asks who is behind a port.
 func (d *discovery) probe(from end) {
 	s := from.socket()
-	if s.probe != nil || !d.explorable(from) {
+	if s.probe != nil || from.device.gone || !d.explorable(from) {
 		return
 	}
 	agent := d.keys.agent(from.device.agent(from.num), from.num)

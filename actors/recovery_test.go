@@ -265,3 +265,47 @@ func TestManagerNeverDisablesItsOwnLink(t *testing.T) {
 		t.Errorf("its link is %v", info.State)
 	}
 }
+
+func TestAuditRestoresMulticast(t *testing.T) {
+	for _, options := range []sim.Options{slow, omniPath} {
+		w := simtest.New(t, "ft2:4", 1, options)
+		m := w.BringUp(usual)
+		group, leaf := m.Snapshot().Groups()[0], w.GUID("leaf1")
+		join := func(host string) {
+			if !attach(w, host).join(group.MGID) {
+				t.Fatalf("%s could not join", host)
+			}
+			m.Settle()
+		}
+		requireMended := func(fault string) {
+			reached := func() int { return len(must(w.Multicast(w.GUID("node00001"), 1, group.MLID))) }
+			before := reached()
+			if w.Loop.RunFor(3 * time.Minute); before == 2 || reached() != 2 {
+				t.Errorf("%v: after %s, a packet reaches %d members, and then %d", options.Dialect, fault, before, reached())
+			}
+		}
+		join("node00001")
+		join("node00002")
+		w.Must(w.IgnoreSets(leaf, true))
+		join("node00003")
+		w.Must(w.IgnoreSets(leaf, false))
+		requireMended("a write that was lost")
+		w.Must(w.CorruptSwitch(leaf, func(s *mad.SwitchInfo) { s.MulticastFDBTop = mad.MinMulticastLID - 1 }))
+		requireMended("a fall of MulticastFDBTop")
+	}
+}
+
+func TestSwitchWithItsHostsGUIDLeavesNoGhost(t *testing.T) {
+	w := simtest.New(t, "ft2:4", 1, slow)
+	leaf := w.GUID("leaf2")
+	w.Must(w.Unlink(leaf, 1))
+	w.Must(w.SetGUID(leaf, w.GUID("node00005")))
+	m := w.Start("", nil, usual)
+	w.Loop.RunFor(time.Second)
+	if problems := m.Snapshot().Problems(); len(problems) != 1 {
+		t.Errorf("the problems are %v", problems)
+	}
+	w.Must(w.SetGUID(leaf, leaf))
+	w.Loop.RunFor(5 * time.Minute)
+	after(m, nil)
+}
