@@ -110,8 +110,9 @@ func (proclaim) lane() laneID { return portsLane }
 func (n *nodeActor) proclaim(j *job, t proclaim) {
 	request := n.end(t.port).portInfo()
 	j.send(request, func(data []byte) {
+		info := n.end(t.port).believed(n.dialect().decodePort(data)).forSet()
 		// Writing back a key that the port hides would erase it.
-		if info := n.dialect().decodePort(data).forSet(); info.LID == t.lid && info.MasterSMLID != t.smLID && (info.MKey != 0 || info.MKeyProtectBits == 0) {
+		if info.LID == t.lid && info.MasterSMLID != t.smLID && (info.MKey != 0 || info.MKeyProtectBits == 0) {
 			info.MasterSMLID = t.smLID
 			request.data = info.encode()
 			j.send(request, func([]byte) {})

@@ -112,3 +112,17 @@ func TestAnHFIsLEDGoesOutWhenItIsLetIn(t *testing.T) {
 		t.Errorf("it is %v, and its LED is lit: %v", p.State, p.LEDEnabled)
 	}
 }
+
+func TestTakeoverLeavesAnHFIItsLanes(t *testing.T) {
+	w := simtest.New(t, "ft2:4", 1, omniPath)
+	team := w.NewTeam("node00000", "node00007")
+	first := team.Start(0, nil, usual)
+	first.Settle()
+	second := team.Start(1, nil, usual)
+	requireMaster(3*time.Second, first, second)
+	requireWarm(first, second)
+	first.Crash()
+	requireMaster(5*time.Second, second)
+	mustApply(second, "qos: {rules: {sl: 3}}")
+	after(second, w.CheckData(func(_, _ mad.LID) mad.SL { return 3 }))
+}

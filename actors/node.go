@@ -165,12 +165,17 @@ func (n *nodeActor) readPort(j *job, num uint8) {
 	j.send(request, observe)
 }
 
-// observe takes a reading of a port, from a Get or from the reply to a Set.
-func (n *nodeActor) observe(num uint8, info portInfo) {
-	seen := &n.seen[num]
-	if n.end(num).isHFI() {
+// believed drops from a reading what is no setting, and so must never be written back.
+func (e end) believed(info portInfo) portInfo {
+	if e.isHFI() {
 		info.OperationalVLs = 0 // it reports how many lanes have buffer space instead
 	}
+	return info
+}
+
+// observe takes a reading of a port, from a Get or from the reply to a Set.
+func (n *nodeActor) observe(num uint8, info portInfo) {
+	seen, info := &n.seen[num], n.end(num).believed(info)
 	fell := seen.known && (info.bounced(&seen.portInfo) || num == 0 && seen.LID != 0 && info.LID == 0)
 	restarted := fell && n.isSwitch() && !n.outlasted(num)
 	if n.readings++; seen.known && (fell || seen.State <= mad.PortInit) {
