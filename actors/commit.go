@@ -271,6 +271,9 @@ func (d *discovery) dropLinkAt(at fabric.End) {
 		d.routes.linkLost()
 	}
 	for _, p := range [...]events.Port{link.A, link.B} {
+		if e := d.find(p); e.valid() {
+			e.socket().trunk = trunk
+		}
 		for _, cause := range [...]string{causeRefused, causePKeys, causeLink, causeNarrowed} {
 			d.clear(p, cause)
 		}

@@ -65,9 +65,12 @@ type socket struct {
 
 	admitted bool // end ports only: its P_Keys are the policy's
 
+	called, recalled bool // end ports only: its manager spoke to this one during an election, and it was read again for that
+
 	peeking  bool
 	reread   bool      // since its hardware and the device behind it last disagreed
 	shunned  bool      // a directed route failed on this cable
+	trunk    bool      // the link that the model last lost here led to a switch
 	blockage *blockage // the latest, in force or not
 }
 

@@ -29,6 +29,7 @@ type election struct {
 	state    mad.SMState
 	priority uint8
 	guid     mad.GUID // of its port, once that has been read
+	term     uint32   // one more than the times that it has ceased to be master
 
 	// dormant is a standby that an operator made one. It shows as not active, so
 	// that no master hands back to it, and still takes over from one that dies.
@@ -49,7 +50,7 @@ type election struct {
 }
 
 func newElection(m *Manager) *election {
-	return &election{Manager: m, state: mad.SMDiscovering, priority: m.config.Priority, stalled: map[mad.GUID]time.Duration{}}
+	return &election{Manager: m, state: mad.SMDiscovering, priority: m.config.Priority, term: 1, stalled: map[mad.GUID]time.Duration{}}
 }
 
 // peer is another subnet manager, as it last answered.
@@ -102,6 +103,9 @@ func (e *election) consult(devices []*device, then func()) {
 			}
 			return
 		}
+		if e.recall(devices, func() { e.consult(devices, then) }) {
+			return
+		}
 		leader, found := e.best(mad.SMMaster)
 		if !found {
 			leader, found = e.best(mad.SMDiscovering, mad.SMStandby)
@@ -137,7 +141,7 @@ func (e *election) elect(devices []*device, then func()) {
 			} else if overlapped := e.standby != nil && e.standby.led.After(d.started) && !e.reread; overlapped || err != nil || d.root.seen().MasterSMLID != named {
 				e.reread = true
 				e.startOver()
-			} else {
+			} else if !e.recall(devices, func() { e.elect(devices, then) }) {
 				then()
 			}
 		})
@@ -145,7 +149,9 @@ func (e *election) elect(devices []*device, then func()) {
 }
 
 func (e *election) become(state mad.SMState, why string) {
-	e.timer.Stop()
+	if e.timer.Stop(); e.state == mad.SMMaster {
+		e.term++
+	}
 	if e.state = state; state != mad.SMMaster {
 		e.priority = e.config.Priority
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/simtest"
 	"github.com/weft-fabric/weft/sim"
+	"github.com/weft-fabric/weft/transport"
 	"github.com/weft-fabric/weft/transport/mad"
 )
 
@@ -156,4 +157,41 @@ func TestEachHalfGetsAMasterAndTheRejoinOne(t *testing.T) {
 			t.Errorf("seed %d: %d LIDs moved", seed, moved)
 		}
 	}
+}
+
+// A silent host makes the discovery last.
+func TestAManagerThatStartsDuringDiscoveryIsHeard(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	w.BringUp(usual).Crash()
+	w.Must(w.Silence(w.GUID("node00009"), true))
+	w.OnSet(func(write sim.Write) { t.Fatalf("it wrote %+v", write) })
+	low := w.Start("", nil, usual)
+	w.Loop.RunFor(100 * time.Millisecond)
+	late := pose(w, "node00020", mad.SMInfo{State: mad.SMDiscovering, Priority: 1, SMKey: 1})
+	ask, header := mad.SMP(make([]byte, mad.Size)), mad.NewHeader(mad.ClassSubnLID, mad.Get, mad.AttrSMInfo, 0)
+	header.Encode(ask)
+	late.info.Encode(ask.Data())
+	w.Loop.Do(func() {
+		w.Must(late.Send(transport.Packet{Address: transport.Address{LID: low.Port.PortInfo().LID}, MAD: ask}))
+	})
+	if w.Loop.RunFor(5 * time.Second); low.Status().Phase != "standing by" {
+		t.Errorf("it is %s", low.Status().Phase)
+	}
+}
+
+func TestARivalWhoseGUIDChangedIsHeard(t *testing.T) {
+	w := simtest.New(t, tree, 1, slow)
+	leaf, host := w.GUID("leaf5"), w.GUID("node00020")
+	uplinks := func(change func(mad.GUID, uint8) error) {
+		for port := range uint8(4) {
+			w.Must(change(leaf, 5+port))
+		}
+	}
+	uplinks(w.Unlink)
+	w.Must(w.SetGUID(host, host+1<<40))
+	low, high := w.Start("", nil, usual), w.Start("node00020", nil, withPriority(1, 0))
+	w.Loop.RunFor(time.Second)
+	w.Must(w.SetGUID(host, host))
+	uplinks(w.Relink)
+	requireMaster(20*time.Second, high, low)
 }

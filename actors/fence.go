@@ -7,15 +7,47 @@ import (
 	"github.com/weft-fabric/weft/events"
 	"github.com/weft-fabric/weft/internal/fabric"
 	"github.com/weft-fabric/weft/internal/routing"
+	"github.com/weft-fabric/weft/transport/dispatch"
 	"github.com/weft-fabric/weft/transport/mad"
 )
+
+// inlets lists the Active links from switches that the model has lost, while routes are in layers. The hosts
+// of a silent switch go on sending, on lanes that no longer allow for them, and no route leads back to them.
+func (r *routes) inlets() []end {
+	if r.model.Manager.Lanes == nil {
+		return nil
+	}
+	return slices.DeleteFunc(sortedEnds(r.discovery.blocked), func(e end) bool { return !e.socket().trunk || !r.unmodelled(e) })
+}
+
+// shut restarts links, which then carry only SMPs. Each is tried once, and fenced if that fails.
+func (r *routes) shut(inlets []end, done func()) {
+	var all barrier
+	for _, e := range inlets {
+		e.socket().trunk = false
+		restarted := all.add()
+		r.tell(e.device, setPhysical{port: e.num, state: mad.PhysicalPolling}, dispatch.Repair, func(err error) {
+			if err != nil {
+				r.discovery.failed(e.device, err)
+			}
+			restarted()
+		})
+	}
+	all.wait(done)
+}
+
+// unmodelled reports whether a port has an Active link which the model lacks.
+func (r *routes) unmodelled(e end) bool {
+	at := r.locate(e)
+	return at.Valid() && e.state() == mad.PortActive && !r.model.Port(at).Peer.Valid()
+}
 
 // fence returns the stages that withdraw routes from Active links which the model lacks. The router takes those
 // for dead ends, but a switch that is only silent forwards by its old table, and could send packets back.
 func (r *routes) fence() []routing.Stage {
 	closed := map[*device]fabric.PortSet{}
 	for e := range r.discovery.blocked {
-		if at := r.locate(e); at.Valid() && e.state() == mad.PortActive && !r.model.Port(at).Peer.Valid() {
+		if r.unmodelled(e) {
 			closed[e.device] = closed[e.device].With(e.num)
 		}
 	}

@@ -35,6 +35,7 @@ type job struct {
 	lane     laneID
 	priority dispatch.Priority
 	finish   func(error)
+	term     uint32 // the election's, when it was ordered
 
 	steps    []func()
 	open     []*dispatch.Request
@@ -53,7 +54,7 @@ type list struct {
 
 // start queues a job in its lane.
 func (n *nodeActor) start(lane laneID, priority dispatch.Priority, first func(*job), finish func(error)) {
-	j := &job{actor: n, lane: lane, priority: priority, finish: finish}
+	j := &job{actor: n, lane: lane, priority: priority, finish: finish, term: n.manager.election.term}
 	j.then(func() { first(j) })
 	if n.lanes[lane] = append(n.lanes[lane], j); len(n.lanes[lane]) == 1 {
 		j.advance()
@@ -83,7 +84,7 @@ func (j *job) pause(d time.Duration) {
 // within makes part of this step a job of another lane.
 func (j *job) within(lane laneID, first func(*job)) {
 	j.children++
-	j.actor.start(lane, j.priority, first, func(err error) {
+	j.actor.start(lane, j.priority, func(part *job) { part.term = j.term; first(part) }, func(err error) {
 		j.children--
 		j.fail(err)
 		j.advance()
@@ -205,7 +206,7 @@ func (j *job) submit(s smp, use func(data []byte)) {
 	c.smp, c.job, c.use = s, j, use
 	r := &c.request
 	r.Device, r.Method, r.Attribute, r.Modifier, r.Data, r.Priority = agent, mad.Get, s.attribute, s.modifier, s.data, j.priority
-	if s.writes() {
+	if r.Term = j.term; s.writes() {
 		r.Method = mad.Set
 	}
 	j.open = append(j.open, r)

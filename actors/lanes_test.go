@@ -118,3 +118,23 @@ func TestAuditRestoresLanes(t *testing.T) {
 		t.Errorf("%v\nafter %v", level, drifts)
 	}
 }
+
+func TestLASHTakesNoTrafficFromASilentSwitch(t *testing.T) {
+	w, config := simtest.New(t, "torus:5:4:1:1", 1, slow), usual
+	config.Routing.Engine = "lash"
+	m, silent := w.BringUp(config), w.GUID("sw7")
+	m.ForbidLoops()
+	w.Must(w.Silence(silent, true))
+	w.Loop.RunFor(20 * time.Second)
+	now := w.Snapshot()
+	for num, p := range now.ByGUID(silent).Links() {
+		if p.Active && now.Node(p.Peer.Node).IsSwitch() {
+			t.Errorf("its port %d is still Active", num)
+		}
+	}
+	w.Must(w.Silence(silent, false))
+	w.Loop.RunFor(2 * time.Minute)
+	if after(m, nil); m.Log.Fabric().Manager.Routes.Engine != "lash" {
+		t.Error("lash is no longer in force")
+	}
+}

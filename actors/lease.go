@@ -47,8 +47,9 @@ func needsLease(method mad.Method, attribute mad.Attribute) bool {
 }
 
 // withholds keeps writes back while the lease is checked. Lost, they would crowd the check out, and their devices would pass for silent.
+// Those left from an earlier term would undo another master's work, so they wait for the new sweep to cancel them.
 func (e *election) withholds(r *dispatch.Request) bool {
-	return needsLease(r.Method, r.Attribute) && e.state == mad.SMMaster && !e.holdsLease()
+	return needsLease(r.Method, r.Attribute) && e.state == mad.SMMaster && (!e.holdsLease() || r.Term != 0 && r.Term != e.term)
 }
 
 // checkPorts reads ports ahead of the jobs that wait for the lease.

@@ -140,6 +140,10 @@ func (r *routes) resume() {
 			return
 		}
 		r.clear(events.Port{}, causeRouting)
+		if inlets := r.inlets(); len(inlets) > 0 && !r.invalid && r.mayWrite() {
+			r.shut(inlets, func() { r.finish(false, true, intent, waiters) })
+			return
+		}
 		if fence := r.fence(); len(fence) > 0 && !r.invalid {
 			r.carryOut(fence, intent, func(bool) { r.finish(false, true, intent, waiters) })
 			return

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -151,6 +152,9 @@ func (e *election) receiveSMInfo(header mad.Header, packet transport.Packet) {
 		}
 	}
 	e.answer(header.Response(status), packet, 0, header.Dialect().Encode(&own))
+	if at := e.discovery.owners[sender.GUID]; at.valid() && e.state == mad.SMDiscovering {
+		at.socket().called = true
+	}
 	if obey(); i < 0 {
 		e.meet(sender.GUID)
 	}
@@ -185,6 +189,37 @@ func (e *election) meet(port mad.GUID) {
 	e.visit(at)
 }
 
+// recall reports whether it is reading the port of a manager that has spoken, but was not running when discovery came by.
+// That one may take this one's answer as leave to be master. A port is read once, so no host can put off an election for ever.
+func (e *election) recall(devices []*device, then func()) bool {
+	d := e.discovery
+	for _, dev := range devices {
+		for at := range dev.ends() {
+			heard := func(p peer) bool { return p.at == at && p.State != mad.SMNotActive }
+			if s := at.socket(); s.called && !s.recalled && at != d.root && !slices.ContainsFunc(e.peers, heard) {
+				s.recalled = true
+				e.tell(dev, readPorts{at.num}, dispatch.Repair, func(error) {
+					if d.current() {
+						then()
+					}
+				})
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// checkName starts over if this manager's port has another GUID now, since others ignore an answer in the wrong name.
+func (e *election) checkName() {
+	d := e.discovery
+	e.tell(d.root.device, identify{port: d.root.num, again: true}, dispatch.Repair, func(err error) {
+		if errors.Is(err, errImpostor) {
+			d.failed(d.root.device, err)
+		}
+	})
+}
+
 // visit asks a port for its SMInfo, if it says that it has a manager.
 func (e *election) visit(at end) {
 	e.tell(at.device, readPorts{at.num}, dispatch.Repair, func(err error) {
@@ -204,6 +239,7 @@ func (e *election) nudge(master peer) {
 		return
 	}
 	e.nudged = now
+	e.checkName()
 	const priorityChanged = 1 << 3
 	notice := mad.Notice{
 		Generic: true, Type: mad.NoticeInformational, Producer: uint32(e.discovery.root.device.info.Type),

@@ -89,6 +89,7 @@ type Request struct {
 	Modifier  uint32
 	Data      []byte // of a Set, an Aggregate or a GMP; read again for each try
 	Priority  Priority
+	Term      uint32 // means nothing to the dispatcher: Withhold may go by it
 
 	// Done runs exactly once, on the loop, and never from within Submit or
 	// Cancel. The data is valid only during the call.
