@@ -249,6 +249,7 @@ func (m *Manager) isolated() {
 		return
 	}
 	m.raise(events.Port{}, causeIsolated, text)
+	m.governor.postpone()
 	m.incident.conclude()
 	d.ownLink.Stop()
 	d.ownLink = m.loop.After(pollEvery, func() {

@@ -161,6 +161,15 @@ func (g *governor) resign() {
 	}
 }
 
+// postpone answers for a change that must wait for the manager's own link, which may never return.
+func (g *governor) postpone() {
+	if c := g.change; c != nil && c.ready {
+		done := c.done
+		c.done = func(*policy.Changes, error) {}
+		done(c.changes, errors.New("this manager lost its link before the ports had the policy: see `weft status`"))
+	}
+}
+
 func (g *governor) adoptPassively() {
 	g.adopt()
 	g.conclude(false)
