@@ -167,7 +167,7 @@ func TestAManagerThatStartsDuringDiscoveryIsHeard(t *testing.T) {
 	w.OnSet(func(write sim.Write) { t.Fatalf("it wrote %+v", write) })
 	low := w.Start("", nil, usual)
 	w.Loop.RunFor(100 * time.Millisecond)
-	late := pose(w, "node00020", mad.SMInfo{State: mad.SMDiscovering, Priority: 1, SMKey: 1})
+	late := pose(w, "node00021", mad.SMInfo{State: mad.SMDiscovering, Priority: 1, SMKey: 1})
 	ask, header := mad.SMP(make([]byte, mad.Size)), mad.NewHeader(mad.ClassSubnLID, mad.Get, mad.AttrSMInfo, 0)
 	header.Encode(ask)
 	late.info.Encode(ask.Data())
