@@ -9,7 +9,7 @@ import (
 
 const (
 	// memoryTarget leaves room below 2 GB for what Go does not count, such as the log's mapped pages.
-	memoryTarget = 1600 << 20
+	memoryTarget = 1400 << 20
 
 	limitEvery = 250 * time.Millisecond
 )
