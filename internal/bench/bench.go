@@ -94,7 +94,7 @@ type entrant struct {
 
 func (o Options) entrants() [2]entrant {
 	weft := func(ctx context.Context, t *track) (*rig.Process, error) {
-		return t.launch(ctx, []string{o.Weft, "run", "--ibsim", t.sim.socket(), "--state", filepath.Join(t.dir, "state"), "--sweep", "0"}, o.weftPolicy(t.dir), o.WeftFlags)
+		return t.launch(ctx, []string{o.Weft, "run", "--ibsim", t.sim.socket(), "--state", filepath.Join(t.dir, "state"), "--sweep", "0"}, o.weftPolicy(t.dir), o.window(), o.WeftFlags)
 	}
 	openSM := func(ctx context.Context, t *track) (*rig.Process, error) {
 		return t.launch(ctx, t.sim.launcher(""), []string{"opensm", "-s", "0", "-f", filepath.Join(t.dir, "opensm.log")}, o.openSMPolicy(t.dir), o.tuning())
@@ -103,6 +103,14 @@ func (o Options) entrants() [2]entrant {
 		return [...]entrant{{name: "Weft", start: weft}, {name: "opa-fm", start: startOPAFM, dawdles: true}}
 	}
 	return [...]entrant{{name: "Weft", start: weft, pairing: weftPair()}, {name: "OpenSM", start: openSM, pairing: openSMPair()}}
+}
+
+// window holds Weft to as many SMPs in flight as its rival has, where devices take time and more would be an advantage.
+func (o Options) window() []string {
+	if o.Silent {
+		return []string{"--window", "32"}
+	}
+	return nil
 }
 
 func (t *track) launch(ctx context.Context, argv ...[]string) (*rig.Process, error) {

@@ -94,7 +94,9 @@ func TestThePage(t *testing.T) {
 	hosts := b.play("opened")
 	b.act("wheel", object{"type": "scroll", "x": hosts.X, "y": hosts.Y, "deltaX": 0, "deltaY": -1200})
 	b.press(b.play("close"), 50)
-	b.press(b.play("dragged"), 0)
+	host := b.play("dragged")
+	b.act("pointer", object{"type": "pointerMove", "x": host.X, "y": host.Y})
+	b.press(b.play("pointed"), 0)
 	b.play("picked")
 	b.play("grouped")
 }

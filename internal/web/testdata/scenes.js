@@ -80,12 +80,15 @@ const scenes = {
     return before;
   },
   async dragged() {
-    await until(() => where("node00001").y < before.y - 20 && $("#node").hidden);
+    await until(() => where("node00001").y < before.y - 20 && $("#node").hidden && !$(".leaflet-pan-anim, .leaflet-dragging"));
+    return where("node00001");
+  },
+  async pointed() {
+    await says(".leaflet-tooltip", "node00001");
     return where("node00001");
   },
   async picked() {
     await says("#node h3", "node00001");
-    await says(".leaflet-tooltip", "node00001");
     $("#back").click();
   },
 };
