@@ -249,7 +249,7 @@ func (g *governor) straggler(c *change) string {
 		return ""
 	}
 	for _, p := range c.changes.Ports {
-		if dev := g.discovery.devices[p.Port.GUID]; dev == nil || dev.agent(p.Port.Num) == nil {
+		if e := g.discovery.find(p.Port); !e.valid() || e.socket().agent == nil {
 			return p.Port.String()
 		}
 	}

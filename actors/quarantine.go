@@ -45,10 +45,10 @@ func (m *Manager) quarantine(hold events.Hold) {
 	if held, _ := m.model.Hold(hold.Port, events.Quarantine); held != hold {
 		m.record(&events.HoldPlaced{Hold: hold})
 	}
-	if dev := m.discovery.devices[hold.Port.GUID]; dev != nil && dev.end(hold.Port.Num).state() > mad.PortInit {
+	if e := m.discovery.find(hold.Port); e.valid() && e.state() > mad.PortInit {
 		m.health.reroute(func(error) {
 			if _, still := m.model.Hold(hold.Port, events.Quarantine); still {
-				m.health.setPhysical(dev.end(hold.Port.Num), mad.PhysicalPolling, func(error) {})
+				m.health.setPhysical(e, mad.PhysicalPolling, func(error) {})
 			}
 		})
 	}
